@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := core pipelines models serving evaluation jobs
+
+.PHONY: install demo test lint
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml setup.py constraints.txt
+	@echo "Installing into .venv (a few minutes the first time)"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install -qq -c constraints.txt -e '.[dev]'
+	@touch $@
+
+demo: install
+	@$(BIN)/shortlist run --out out/demo
+
+# mypy needs a folder named like the package, so it sees the checkout through a link.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p .venv/typed && ln -sfn "$(CURDIR)" .venv/typed/shortlist
+	cd .venv/typed && ../bin/mypy --config-file shortlist/pyproject.toml $(addprefix shortlist/,$(SOURCE))
+
+test: lint
+	$(BIN)/pytest -q

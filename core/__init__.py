@@ -1,0 +1,1 @@
+"""What the stages share. Imports neither TensorFlow nor Beam."""

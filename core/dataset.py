@@ -1,0 +1,127 @@
+"""The dataset artefact: its manifest, its file names and its readers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from scipy import sparse
+
+from .arrays import Ints
+from .manifest import Manifest, ReadBytes, Record, read_local
+from .ragged import Ragged
+from .vocabulary import Vocabulary
+
+Split = Literal["temporal", "leave-one-out", "users", "none"]
+Part = Literal["valid", "test"]
+Graph = Literal["transition", "co-interaction", "neighbours"]
+
+VOCABULARY = "vocabulary.parquet"
+MIN_TARGETS = 10
+"""A model is not trained on fewer training targets than this."""
+
+
+def records_name(shard: int, shards: int) -> str:
+    return f"shortlist-train.tfrecord-{shard:05d}-of-{shards:05d}"
+
+
+def cases_name(part: Part, shard: int) -> str:
+    return f"cases-{part}-{shard:05d}.parquet"
+
+
+def graph_name(graph: Graph, shard: int) -> str:
+    return f"graph-{graph}-{shard:05d}.parquet"
+
+
+class Shard(Record):
+    """One TFRecord file. A target is an event that has an earlier moment of its user to learn from."""
+
+    users: int
+    events: int
+    targets: int
+
+
+class DatasetManifest(Manifest):
+    kind: str = "dataset"
+    fingerprint: str
+    sources: list[str]
+    simulated: bool
+    split: Split
+    split_reason: str
+    rows: int
+    kept: int
+    dropped: dict[str, int]
+    users: int
+    items: int
+    scored_users: dict[Part, int]
+    trained_through: int | None
+    """The latest training time, in Unix nanoseconds; `None` for a log with no times."""
+    held_out_from: int | None
+    shards: list[Shard]
+    graph_shards: int
+
+    @property
+    def training_events(self) -> int:
+        return sum(shard.events for shard in self.shards)
+
+    @property
+    def training_targets(self) -> int:
+        return sum(shard.targets for shard in self.shards)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Held-out predictions to make. Items outside the vocabulary are -1; a user's cases are adjacent."""
+
+    user_index: Ints
+    histories: Ragged
+    targets: Ragged
+
+    def __len__(self) -> int:
+        return len(self.user_index)
+
+    def take(self, rows: Ints) -> "Cases":
+        return Cases(self.user_index[rows], self.histories.take(rows), self.targets.take(rows))
+
+    def with_history(self) -> "Cases":
+        return self.take(np.flatnonzero(self.histories.lengths))
+
+    def without_history(self) -> "Cases":
+        return self.take(np.flatnonzero(self.histories.lengths == 0))
+
+    def sample(self, count: int) -> "Cases":
+        """The first `count` cases, which are a random sample because users are stored in hash order."""
+        return self.take(np.arange(min(count, len(self))))
+
+
+class Dataset:
+    def __init__(self, path: str, read: ReadBytes = read_local) -> None:
+        self.path = path.rstrip("/")
+        self.manifest = DatasetManifest.load(self.path, read)
+        self._read = read
+
+    def _table(self, names: list[str]) -> pa.Table:
+        files = (pa.BufferReader(self._read(f"{self.path}/{name}")) for name in names)
+        return pa.concat_tables(pq.ParquetFile(file).read() for file in files)
+
+    @property
+    def record_paths(self) -> list[str]:
+        shards = len(self.manifest.shards)
+        return [f"{self.path}/{records_name(shard, shards)}" for shard in range(shards)]
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._table([VOCABULARY]))
+
+    def cases(self, part: Part) -> Cases:
+        table = self._table([cases_name(part, shard) for shard in range(len(self.manifest.shards))])
+        user_index = table["user_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+        return Cases(user_index, Ragged.from_arrow(table["history"]), Ragged.from_arrow(table["targets"]))
+
+    def graph(self, graph: Graph) -> sparse.csr_array:
+        """[items, items] raw counts, with sorted indices."""
+        table = self._table([graph_name(graph, shard) for shard in range(self.manifest.graph_shards)])
+        rows, columns, values = (table[name].to_numpy() for name in ("row", "column", "value"))
+        return sparse.csr_array((values, (rows, columns)), shape=(self.manifest.items,) * 2)

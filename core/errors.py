@@ -1,0 +1,15 @@
+"""Mistakes that the user can correct."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+class UserError(Exception):
+    """One sentence that names the cause and the remedy. The CLI prints it and exits with status 2."""
+
+
+def describe_problems(problems: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's validation errors on one line, without the input that caused them."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".lstrip(": ") for problem in problems
+    )

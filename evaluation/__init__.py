@@ -1,0 +1,1 @@
+"""Metrics, and choosing the blend on validation data."""

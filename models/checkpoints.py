@@ -1,0 +1,85 @@
+"""A model's variables and the trainer's progress, saved together in one NumPy archive."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from zipfile import BadZipFile
+
+import keras
+import numpy as np
+
+from ..core.arrays import Ints
+from ..core.errors import UserError
+from ..core.manifest import Record
+from ..core.publishing import replacing
+from .desmil import Desmil
+
+BEST, LAST = "checkpoints/best.npz", "checkpoints/last.npz"
+
+
+class Check(Record):
+    """The state of training at one validation."""
+
+    step: int
+    seconds: float
+    terms: dict[str, float]
+    """The mean loss, and HSIC, since the check before."""
+    recall: float | None
+
+
+class Progress(Record):
+    checks: list[Check]
+
+    @property
+    def step(self) -> int:
+        return self.checks[-1].step if self.checks else 0
+
+    @property
+    def best(self) -> Check:
+        """The first check with the highest recall; without validation, the last."""
+        if self.checks[-1].recall is None:
+            return self.checks[-1]
+        return max(self.checks, key=lambda check: check.recall or 0.0)
+
+
+def _state(model: Desmil) -> list[keras.Variable]:
+    return [*model.weights, *model.optimizer.variables]
+
+
+def _key(variable: keras.Variable) -> str:
+    return str(variable.path)
+
+
+def save(path: Path, model: Desmil, progress: Progress) -> None:
+    arrays = {_key(variable): variable.numpy() for variable in _state(model)}
+    with replacing(path) as partial:
+        np.savez(partial, allow_pickle=False, progress=progress.model_dump_json(), **arrays)
+
+
+def _open(path: Path) -> np.lib.npyio.NpzFile:
+    try:
+        return np.lib.npyio.NpzFile(path)
+    except (OSError, BadZipFile):
+        raise UserError(f"The checkpoint {path} is missing or damaged; train again into a new folder.") from None
+
+
+def load_variables(path: Path, variables: Iterable[keras.Variable]) -> None:
+    with _open(path) as archive:
+        for variable in variables:
+            variable.assign(archive[_key(variable)])
+
+
+def restore(path: Path, model: Desmil) -> Progress:
+    load_variables(path, _state(model))
+    with _open(path) as archive:
+        return Progress.model_validate_json(str(archive["progress"]))
+
+
+def warm_start(path: Path, model: Desmil, old_rows: Ints) -> None:
+    """Takes over the encoder and the items' optimiser state. `old_rows` is -1 for a new item."""
+    load_variables(path, model.encoder.attention_weights)
+    survivors = old_rows >= 0
+    with _open(path) as archive:
+        for variable in model.per_item_variables:
+            table = variable.numpy()
+            table[survivors] = archive[_key(variable)][old_rows[survivors]]
+            variable.assign(table)

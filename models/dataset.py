@@ -1,0 +1,34 @@
+"""A dataset as TensorFlow reads it, from a path or a URL."""
+
+import os
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.dataset import Dataset, Graph
+
+
+def _read(path: str) -> bytes:
+    try:
+        with tf.io.gfile.GFile(path, "rb") as file:
+            return bytes(file.read())
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from None
+
+
+def open_dataset(path: str | os.PathLike[str]) -> Dataset:
+    path = os.fspath(path)
+    return Dataset(path if "://" in path else os.path.abspath(path), _read)
+
+
+def graph_tensor(dataset: Dataset, graph: Graph) -> tf.SparseTensor:
+    """[items, items] raw counts, in canonical order."""
+    edges = dataset.graph(graph).tocoo()
+    return tf.SparseTensor(np.column_stack(edges.coords).astype(np.int64), edges.data, edges.shape)
+
+
+def read_shard(path: tf.Tensor) -> tf.data.Dataset:
+    """One element: the shard's `item_index` and `time`, each ragged [users, events]."""
+    features = dict.fromkeys(("item_index", "time"), tf.io.RaggedFeature(tf.int64))
+    records = tf.data.TFRecordDataset(path, buffer_size=1 << 22).batch(2**31 - 1, name="whole_shard")
+    return records.map(lambda serialized: tf.io.parse_example(serialized, features))

@@ -1,0 +1,22 @@
+"""An encoder in memory, as the retriever calls it."""
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.arrays import Floats, Ints
+from .encoder import InterestEncoder
+
+
+class LiveEncoder:
+    """Follows the encoder's weights as they train."""
+
+    def __init__(self, encoder: InterestEncoder) -> None:
+        self.history: int = encoder.settings.history
+        self._encoder = encoder
+        self._call = tf.function(encoder.call, input_signature=[tf.TensorSpec([None, self.history], tf.int32)])
+
+    def __call__(self, histories: Ints) -> Floats:
+        return np.asarray(self._call(histories))
+
+    def item_vectors(self) -> Floats:
+        return np.asarray(self._encoder.item_vectors())

@@ -1,0 +1,79 @@
+"""Reading and updating only the rows of an item table that a batch touches.
+
+Keras's optimisers update a whole table, and are wrong on a sparse gradient that names a row twice. Here
+the input pipeline makes the rows distinct, and a step differentiates a copy of those rows alone.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+SMALL_TABLE = 1 << 15
+"""A table of up to this many rows is updated whole, which is no slower and makes Adam the textbook one."""
+
+
+def touched_rows(table_size: int, indices: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    """The distinct rows that `indices` name, padded with -1 to a static size, and `indices` into those."""
+    if table_size <= SMALL_TABLE:
+        return tf.range(table_size), list(indices)
+    sizes = [tensor.shape.num_elements() for tensor in indices]
+    # The leading -1 takes position 0, so that subtracting 1 maps "no item" to itself.
+    distinct, position = tf.unique(tf.concat([[-1], *(tf.reshape(tensor, [-1]) for tensor in indices)], 0))
+    width = min(table_size, sum(sizes))
+    rows = tf.pad(distinct[1:], [[0, width + 1 - tf.size(distinct)]], constant_values=-1)
+    parts = zip(tf.split(position[1:] - 1, sizes), indices, strict=True)
+    return tf.ensure_shape(rows, [width]), [tf.reshape(part, tensor.shape) for part, tensor in parts]
+
+
+def read_rows(table: keras.Variable, rows: tf.Tensor) -> tf.Tensor:
+    if table.shape[0] <= SMALL_TABLE:
+        return tf.identity(table.value)
+    return tf.gather(table.value, tf.maximum(rows, 0))
+
+
+def add_to_rows(table: keras.Variable, rows: tf.Tensor, change: tf.Tensor) -> None:
+    if table.shape[0] <= SMALL_TABLE:
+        table.value.assign_add(change)
+    else:
+        table.value.scatter_nd_add(tf.maximum(rows, 0)[:, None], tf.where(rows[:, None] >= 0, change, 0.0))
+
+
+class RowAdagrad(keras.layers.Layer):
+    """Adagrad with one accumulator per row: the running sum of the row's mean squared gradient."""
+
+    def __init__(self, shape: tuple[int, int], learning_rate: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.learning_rate = learning_rate
+        self.squares = self.add_weight((shape[0], 1), "zeros", trainable=False, name="squares")
+        self.per_row = [self.squares]
+
+    def apply(self, table: keras.Variable, rows: tf.Tensor, gradient: tf.Tensor) -> None:
+        add_to_rows(self.squares, rows, tf.reduce_mean(tf.square(gradient), 1, keepdims=True))
+        scale = self.learning_rate * tf.math.rsqrt(read_rows(self.squares, rows) + EPS[0])
+        add_to_rows(table, rows, -scale * gradient)
+
+EPS = [1e-7]
+
+class RowAdam(keras.layers.Layer):
+    """Adam. In a large table, the moments of a row stand still while no batch touches it."""
+
+    def __init__(self, shape: tuple[int, int], learning_rate: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.learning_rate = learning_rate
+        self.steps = self.add_weight((), "zeros", trainable=False, name="steps")
+        self.mean = self.add_weight(shape, "zeros", trainable=False, name="mean")
+        self.squares = self.add_weight(shape, "zeros", trainable=False, name="squares")
+        self.per_row = [self.mean, self.squares]
+
+    def apply(self, table: keras.Variable, rows: tf.Tensor, gradient: tf.Tensor) -> None:
+        steps = self.steps.value.assign_add(1.0)
+        add_to_rows(self.mean, rows, 0.1 * (gradient - read_rows(self.mean, rows)))
+        add_to_rows(self.squares, rows, 0.001 * (tf.square(gradient) - read_rows(self.squares, rows)))
+        rate = self.learning_rate * tf.sqrt(1 - 0.999**steps) / (1 - 0.9**steps)
+        change = -rate * read_rows(self.mean, rows) / (tf.sqrt(read_rows(self.squares, rows)) + 1e-8)
+        add_to_rows(table, rows, change)
+
+
+ROW_OPTIMIZERS = {"adagrad": RowAdagrad, "adam": RowAdam}

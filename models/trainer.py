@@ -1,0 +1,129 @@
+"""The training loop: compiled steps, validation, early stopping and checkpoints."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import tensorflow as tf
+from rich.console import Console
+from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as ProgressBar
+
+from ..core.arrays import Ints
+from ..core.dataset import Dataset
+from ..core.errors import UserError
+from . import checkpoints
+from .batches import steps_per_pass, training_batches
+from .checkpoints import BEST, LAST, Check, Progress
+from .config import TrainConfig
+from .desmil import Desmil
+from .encoder import InterestEncoder
+from .live import LiveEncoder
+
+logger = logging.getLogger(__name__)
+
+_STEPS_PER_CALL = 25
+_MAX_PASSES = 100
+
+Validate = Callable[[LiveEncoder], float]
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    folder: Path
+    old_rows: Ints
+    """For each item, its index in that run, or -1."""
+
+
+def compiled_steps(model: Desmil) -> Callable[[tf.data.Iterator, tf.Tensor], None]:
+    """A function that takes a number of steps, each compiled by XLA, with no Python between them."""
+    step = tf.function(model.train_step, jit_compile=True)
+
+    def run(batches: tf.data.Iterator, count: tf.Tensor) -> None:
+        for _ in tf.range(count):
+            step(next(batches))
+
+    steps: Callable[[tf.data.Iterator, tf.Tensor], None] = tf.function(run)
+    return steps
+
+
+def fit(
+    dataset: Dataset, config: TrainConfig, folder: Path, validate: Validate | None, warm: WarmStart | None = None
+) -> Progress:
+    """Trains until validation stops improving, or for `max_steps`. Resumes from a checkpoint in `folder`."""
+    model = Desmil(dataset.manifest.items, dataset.manifest.training_events, config)
+    progress = Progress(checks=[])
+    if (folder / LAST).exists():
+        progress = checkpoints.restore(folder / LAST, model)
+        logger.info("Resuming from step %d", progress.step)
+    elif warm:
+        checkpoints.warm_start(warm.folder / BEST, model, warm.old_rows)
+
+    one_pass = steps_per_pass(dataset, config)
+    interval = config.validate_every or min(max(one_pass, 20), 2_000)
+    last_step = config.max_steps or _MAX_PASSES * max(one_pass, interval)
+    device = tf.DeviceSpec.from_string(model.encoder.embeddings.value.device).device_type
+    until = f"until validation recall stops rising" if validate else f"for {last_step:,} steps"
+    logger.info("Training %s on the %s, %s", config.model, device, until)
+
+    def finished() -> bool:
+        # Before one whole pass, a flat stretch says more about the noise than about the model.
+        stale = [check for check in progress.checks if check.step > max(progress.best.step, one_pass - 1)]
+        return progress.step >= last_step or len(stale) >= config.patience
+
+    run_steps, encoder = compiled_steps(model), LiveEncoder(model.encoder)
+    batches = iter(training_batches(dataset, config, progress.step))
+    board = tf.summary.create_file_writer(str(folder / "tensorboard"))
+    started = time.monotonic() - (progress.checks[-1].seconds if progress.checks else 0)
+    with _progress_bar() as bar:
+        task = bar.add_task("", total=None if validate else last_step, completed=progress.step)
+        while not finished():
+            step = min(progress.step + interval, last_step)
+            model.reset_metrics()
+            for done in range(progress.step, step, _STEPS_PER_CALL):
+                count = min(_STEPS_PER_CALL, step - done)
+                run_steps(batches, tf.constant(count))
+                bar.advance(task, count)
+            terms = {metric.name: float(metric.result()) for metric in model.metrics}
+            if not tf.math.is_finite(sum(terms.values())):
+                raise UserError(f"Training diverged by step {step}; lower the learning rates or weight_step.")
+            recall = validate(encoder) if validate else None
+            check = Check(step=step, seconds=time.monotonic() - started, terms=terms, recall=recall)
+            progress = Progress(checks=[*progress.checks, check])
+
+            # The best goes first: a run killed between the two repeats these steps and writes it again.
+            if progress.best.step == step:
+                checkpoints.save(folder / BEST, model, progress)
+            checkpoints.save(folder / LAST, model, progress)
+            bar.update(task, description=_record(check, board))
+    board.close()
+    return progress
+
+
+def load_encoder(folder: Path, items: int, config: TrainConfig) -> InterestEncoder:
+    """The encoder at its best check."""
+    encoder = InterestEncoder(items, config)
+    checkpoints.load_variables(folder / BEST, encoder.weights)
+    return encoder
+
+
+def _progress_bar() -> ProgressBar:
+    console = Console(stderr=True)
+    columns = TextColumn("step {task.completed:,}"), BarColumn(20), TimeElapsedColumn(), "{task.description}"
+    shown = console.is_terminal and logger.isEnabledFor(logging.INFO)
+    return ProgressBar(*columns, console=console, transient=True, disable=not shown)
+
+
+def _record(check: Check, board: tf.summary.SummaryWriter) -> str:
+    """Sends a check to TensorBoard, and to the log where no terminal shows the bar."""
+    scalars = check.terms | ({} if check.recall is None else {"recall@50": check.recall})
+    with board.as_default(step=check.step):
+        for name, value in scalars.items():
+            tf.summary.scalar(name, value)
+    board.flush()
+    line = "  ".join(f"{name} {value:.4g}" for name, value in scalars.items())
+    if not Console(stderr=True).is_terminal:
+        logger.info("  step %d  %s", check.step, line)
+    return line

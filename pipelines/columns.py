@@ -1,0 +1,45 @@
+"""Which column of a file holds what."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from ..core.errors import UserError
+
+# In order of preference, as `_plain` spells them.
+USUAL_NAMES = {
+    "user": "userid user uid customerid customer visitorid reviewerid memberid clientid accountid",
+    "item": "itemid item iid productid product movieid movie sku stockcode asin articleid trackid songid "
+    "bookid videoid contentid",
+    "time": "timestamp eventtimestamp eventtime datetime unixtime unixreviewtime ts time eventdate date "
+    "createdat occurredat invoicedate orderdate purchasedate transactiondate",
+    "title": "title itemtitle producttitle name itemname productname description",
+    "category": "category categories genre genres categoryname categoryid department",
+}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def find_columns(
+    path: str, header: Sequence[str], wanted: Mapping[str, str | None], required: Sequence[str]
+) -> dict[str, int]:
+    """The position of each role in `wanted`: the column named there, or else one with a usual name."""
+    plain = [_plain(name) for name in header]
+    positions = {}
+    for role, given in wanted.items():
+        names = [_plain(given)] if given else USUAL_NAMES[role].split()
+        name = next((name for name in names if name in plain), None)
+        if given in header:
+            positions[role] = header.index(given)
+        elif name is not None and plain.count(name) == 1:
+            positions[role] = plain.index(name)
+        elif name is not None:
+            raise UserError(f"{path} has several columns named like '{name}'; rename all but one.")
+        elif given or role in required:
+            missing = f"column '{given}'" if given else f"{role} column with a usual name"
+            listed = ", ".join(header)[:200]
+            raise UserError(f"{path} has no {missing} (its header is: {listed}); name it with --{role}-col.")
+    if len(set(positions.values())) < len(positions):
+        raise UserError(f"One column of {path} would serve two roles; check the --*-col options.")
+    return positions

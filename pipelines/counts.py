@@ -1,0 +1,98 @@
+"""Counting training events: first in each partition, then merged into the vocabulary."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..core.vocabulary import HALF_LIVES, recent_column
+from . import files
+from .graphs import baskets
+from .sequences import Sequences
+from .splits import SplitRule
+from .tables import Table, as_text, reading
+
+_DAY = 86_400 * 10**9
+
+
+def _decay(age: Any, half_life: int) -> Any:
+    return np.exp2(-age / (half_life * _DAY))
+
+
+def count_partition(path: str, rule: SplitRule, timed: bool) -> dict[str, Any]:
+    """Spills the partition's counts by item, and returns a summary of how `rule` divides it."""
+    sequences = Sequences.load(path)
+    division = rule.divide(sequences)
+    training = sequences.items.filter(division.trains)
+    times, held_out = division.training_times.values, sequences.times[~division.trains]
+    size = len(sequences.item_ids)
+    latest = int(times.max()) if len(times) else None
+
+    first = np.full(size, np.iinfo(np.int64).max)
+    np.minimum.at(first, training.values, sequences.order[division.trains])
+    columns = {
+        "first": first,
+        "count": np.bincount(training.values, minlength=size),
+        "users": np.bincount(baskets(training, size).values, minlength=size),
+    }
+    ages = float(latest or 0) - times
+    for days in HALF_LIVES if timed else ():
+        columns[recent_column(days)] = np.bincount(training.values, _decay(ages, days), size).astype(float)
+    return {
+        "counts": files.spill(f"{path}-counts-{rule.split}", item_id=sequences.item_ids, **columns),
+        "users": len(sequences.user_ids),
+        "targets": division.targets,
+        "latest": latest,
+        "held_out_from": int(held_out.min()) if len(held_out) else None,
+        "valid": division.scored_users("valid"),
+        "test": division.scored_users("test"),
+    }
+
+
+def write_vocabulary(summaries: list[dict[str, Any]], items: Table | None, path: str) -> dict[str, Any]:
+    """Merges the partitions' counts. Equal counts keep the order in which the items first appeared."""
+    summaries = [summary for summary in summaries if summary["latest"] is not None]
+    latest = max(summary["latest"] for summary in summaries)
+    merged = None
+    for summary in summaries:
+        counts = files.unspill(summary["counts"])
+        for days in HALF_LIVES:
+            if (name := recent_column(days)) in counts:
+                counts[name] = pc.multiply(counts[name], _decay(latest - summary["latest"], days))
+        table = pa.table(counts).filter(pc.greater(counts["count"], 0))
+        merged = table if merged is None else _add(merged, table)
+    assert merged is not None
+    merged = merged.sort_by([("count", "descending"), ("first", "ascending")]).drop_columns("first")
+
+    columns = {"item_id": merged["item_id"]} | _metadata(items, merged["item_id"])
+    for name in merged.column_names[1:]:
+        columns[name] = merged[name].cast(pa.float32()) if name.startswith("recent") else merged[name]
+    files.write_parquet(path, pa.table(columns))
+    described = pc.or_(columns["title"].is_valid(), columns["category"].is_valid())
+    return {"items": len(merged), "described": int(np.asarray(described).sum())}
+
+
+def _add(left: pa.Table, right: pa.Table) -> pa.Table:
+    totals = [(name, "min" if name == "first" else "sum") for name in left.column_names[1:]]
+    grouped = pa.concat_tables([left, right]).group_by("item_id", use_threads=False).aggregate(totals)
+    ordered = grouped.select(["item_id", *(f"{name}_{total}" for name, total in totals)])
+    return ordered.rename_columns(left.column_names)
+
+
+def _metadata(items: Table | None, item_ids: pa.ChunkedArray) -> dict[str, Any]:
+    """Title and category of each item, from the item's first row in the item file."""
+    columns = dict.fromkeys(("title", "category"), pa.nulls(len(item_ids), pa.string()))
+    blocks = list(items.blocks()) if items else []
+    if items is None or not blocks:
+        return columns
+    table = pa.Table.from_batches(blocks)
+    with reading(items.path):
+        rows = pc.index_in(item_ids, as_text(table["item"].combine_chunks()))
+        for name in columns.keys() & items.positions:
+            column = table[name].combine_chunks()
+            if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+                column = pc.binary_join(column.cast(pa.list_(pa.string())), "|")
+            text = as_text(column)
+            columns[name] = pc.if_else(pc.equal(text, ""), None, text).take(rows)
+    return columns

@@ -1,0 +1,82 @@
+"""Files by path or URL, through Beam's file systems."""
+
+import os
+from collections.abc import Sequence
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+from ..core.errors import UserError
+
+
+def absolute(path: str) -> str:
+    """A path that means the same to a worker with another working directory."""
+    if "://" not in path:
+        return os.path.abspath(path)
+    try:
+        FileSystems.get_filesystem(path)
+    except ValueError:
+        raise UserError(
+            f"Beam has no file system for {path}; install the extra that has it, such as apache-beam[gcp]."
+        ) from None
+    return path.rstrip("/")
+
+
+def match(patterns: Sequence[str]) -> dict[str, int]:
+    """Each matching file once, with its size: in the order given, and by name within a glob."""
+    sizes: dict[str, int] = {}
+    for pattern in patterns:
+        path = absolute(pattern)
+        if os.path.isdir(path):
+            raise UserError(f"{pattern} is a folder; name its files with a glob, such as '{pattern}/*.csv'.")
+        if FileSystems.exists(path):
+            found = [FileSystems.get_filesystem(path).metadata(path)]
+        else:
+            found = FileSystems.match([path])[0].metadata_list
+        if not found:
+            raise UserError(f"No file matches {pattern}; check the path.")
+        sizes.update(sorted((file.path, file.size_in_bytes) for file in found))
+    return sizes
+
+
+def open_file(path: str) -> IO[bytes]:
+    file: IO[bytes] = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+    return file
+
+
+def read_bytes(path: str) -> bytes:
+    with open_file(path) as file:
+        return file.read()
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    with FileSystems.create(path, compression_type=CompressionTypes.UNCOMPRESSED) as file:
+        file.write(content)
+
+
+def read_parquet(path: str, columns: list[str] | None = None) -> pa.Table:
+    with open_file(path) as file:
+        return pq.ParquetFile(file).read(columns)
+
+
+def write_parquet(path: str, table: pa.Table) -> None:
+    with FileSystems.create(path) as file:
+        pq.write_table(table, file)
+
+
+def spill(path: str, **arrays: Any) -> str:
+    """Save arrays of any lengths for a later task, as the one row of an Arrow stream."""
+    row = pa.table(
+        {name: pa.LargeListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()}
+    )
+    with FileSystems.create(path) as file, pa.ipc.new_stream(file, row.schema) as writer:
+        writer.write_table(row)
+    return path
+
+
+def unspill(path: str) -> dict[str, pa.Array]:
+    row = pa.ipc.open_stream(read_bytes(path)).read_next_batch()
+    return {name: row[name].values for name in row.column_names}

@@ -1,0 +1,140 @@
+"""The three item graphs, from training events, reduced one range of rows at a time.
+
+Pairs of events outnumber events some fifty to one, so they are never shuffled or spilled. A task reads
+the spilled sequences, keeps the users who touch its range, and counts their pairs by a sparse product.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import add
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from ..core.arrays import Floats, Ints
+from ..core.dataset import VOCABULARY, Graph, graph_name
+from ..core.ragged import Ragged
+from . import files
+
+BASKET_EVENTS = 200
+"""Co-interaction pairs only a user's latest events, so that one bot cannot square the work."""
+CO_INTERACTION_KEPT = 16
+NEIGHBOURS_KEPT = 100
+
+_RANGE_EVENTS = 1 << 20
+_EXCERPT_EVENTS = 1 << 24
+_WINDOW = np.arange(1, 11)
+_NEIGHBOUR_SHIFTS = np.concatenate([_WINDOW, -_WINDOW])
+_NEIGHBOUR_WEIGHTS = np.concatenate([0.85**_WINDOW, 0.5 * 0.85**_WINDOW])
+
+
+def baskets(sequences: Ragged, items: int) -> Ragged:
+    """The distinct items among each user's latest events."""
+    matrix = sequences.last(BASKET_EVENTS).matrix(items)
+    return Ragged(matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64))
+
+
+def spill_training(path: str, sequences: Ragged, items: int) -> str:
+    """Saves one partition's training events for `write_graphs`."""
+    for name, rows in (("sequences", sequences), ("baskets", baskets(sequences, items))):
+        files.spill(f"{path}-{name}", values=rows.values, offsets=rows.offsets)
+    return path
+
+
+def item_ranges(counts: Ints) -> list[tuple[int, int]]:
+    """Ranges of item indices with about equally many events."""
+    starts = np.flatnonzero(np.diff((np.cumsum(counts) - counts) // _RANGE_EVENTS, prepend=-1)).tolist()
+    return list(zip(starts, [*starts[1:], len(counts)], strict=True))
+
+
+def write_graphs(task: tuple[int, tuple[int, int]], spills: list[str], folder: str) -> None:
+    shard, (low, high) = task
+    vocabulary = files.read_parquet(f"{folder}/{VOCABULARY}", ["count", "users"])
+    counts, users = vocabulary["count"].to_numpy(), vocabulary["users"].to_numpy()
+    span = range(low, high)
+
+    transition = neighbours = sparse.csr_array((len(span), len(counts)))
+    for excerpt in _excerpts([f"{path}-sequences" for path in spills], span):
+        nearby = _window_counter(excerpt, span, len(counts))
+        transition = transition + nearby(np.array([1, -1]), np.ones(2))
+        neighbours = neighbours + nearby(_NEIGHBOUR_SHIFTS, _NEIGHBOUR_WEIGHTS)
+    excerpts = _excerpts([f"{path}-baskets" for path in spills], span)
+    together = reduce(add, (_co_counts(excerpt, span, len(counts)) for excerpt in excerpts), 0 * transition)
+
+    # Within a row, cosine ranks as count / sqrt(the column's users) does.
+    cosine = np.maximum(users, 1) ** -0.5
+    graphs: dict[Graph, sparse.csr_array] = {
+        "transition": _without_loops(transition, low),
+        "co-interaction": _strongest(_without_loops(together, low), cosine, CO_INTERACTION_KEPT),
+        "neighbours": _strongest(neighbours, counts**-0.4, NEIGHBOURS_KEPT),
+    }
+    for graph, matrix in graphs.items():
+        edges = matrix.sorted_indices().tocoo()
+        columns = {
+            "row": (edges.row + low).astype(np.int32),
+            "column": edges.col.astype(np.int32),
+            "value": edges.data.astype(np.float32),
+        }
+        files.write_parquet(f"{folder}/{graph_name(graph, shard)}", pa.table(columns))
+
+
+def _positions(rows: Ragged, span: range) -> Ints:
+    return np.flatnonzero((rows.values >= span.start) & (rows.values < span.stop))
+
+
+def _excerpts(paths: list[str], span: range) -> Iterator[Ragged]:
+    """The rows that hold an item of `span`, in batches of bounded size."""
+    parts = []
+    for path in paths:
+        rows = Ragged(**{name: np.asarray(array) for name, array in files.unspill(path).items()})
+        owners = np.searchsorted(rows.offsets, _positions(rows, span), "right") - 1
+        parts.append(rows.take(owners[np.diff(owners, prepend=-1) > 0]))
+        if path == paths[-1] or sum(len(part.values) for part in parts) > _EXCERPT_EVENTS:
+            yield Ragged.stack(parts)
+            parts = []
+
+
+def _window_counter(rows: Ragged, span: range, items: int) -> Callable[[Ints, Floats], sparse.csr_array]:
+    """A function from shifts and their weights to `C[a, b]`: the weight of `b` at those shifts from `a`."""
+    positions = _positions(rows, span)
+    owners = np.searchsorted(rows.offsets, positions, "right") - 1
+    first, last = rows.offsets[owners], rows.offsets[owners + 1] - 1
+    ones = np.ones(len(positions))
+    events = sparse.csr_array(
+        (ones, (rows.values[positions] - span.start, np.arange(len(positions)))), (len(span), len(positions))
+    )
+
+    def count(shifts: Ints, weights: Floats) -> sparse.csr_array:
+        others = positions[:, None] + shifts
+        inside = (others >= first[:, None]) & (others <= last[:, None])
+        columns = rows.values.take(others, mode="clip").ravel()
+        offsets = np.arange(len(positions) + 1) * len(shifts)
+        return events @ sparse.csr_array(((inside * weights).ravel(), columns, offsets), (len(positions), items))
+
+    return count
+
+
+def _co_counts(rows: Ragged, span: range, items: int) -> sparse.csr_array:
+    matrix = sparse.csr_array((np.ones(len(rows.values)), rows.values, rows.offsets), (len(rows), items))
+    return matrix[:, span.start : span.stop].T.tocsr() @ matrix
+
+
+def _without_loops(matrix: sparse.csr_array, first_row: int) -> sparse.csr_array:
+    matrix.data[matrix.indices == first_row + Ragged(matrix.indices, matrix.indptr).rows] = 0
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _strongest(matrix: sparse.csr_array, column_scale: Floats, kept: int) -> sparse.csr_array:
+    """Keeps each row's largest entries after scaling; among equals, the lower item index."""
+    strength = (matrix.data * column_scale[matrix.indices]).astype(np.float32)
+    # A positive float's bits order as the float does, so one integer holds both sort keys.
+    keys = (strength.view(np.int32).astype(np.int64) << 32) - matrix.indices
+    lengths = np.diff(matrix.indptr)
+    weakest = np.zeros(len(lengths), np.int64)
+    for row in np.flatnonzero(lengths > kept):
+        weakest[row] = np.partition(keys[matrix.indptr[row] : matrix.indptr[row + 1]], -kept)[-kept]
+    matrix.data[keys < np.repeat(weakest, lengths)] = 0
+    matrix.eliminate_zeros()
+    return matrix

@@ -1,0 +1,25 @@
+"""What a user may choose about reading and splitting a log."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ..core.manifest import Record
+from .times import TimeUnit
+
+
+class LogOptions(Record):
+    user_col: str | None = None
+    item_col: str | None = None
+    time_col: str | None = None
+    """"none" ignores the log's times."""
+    time_unit: TimeUnit | None = None
+    shards: int | None = Field(None, ge=1, le=65_535)
+
+
+class PrepareOptions(LogOptions):
+    items: str | None = None
+    split: Literal["auto", "temporal", "leave-one-out", "users", "none"] = "auto"
+    cutoff: str | None = None
+    valid_users: float = Field(1.0, gt=0, le=1)
+    split_seed: int = Field(0, ge=0)

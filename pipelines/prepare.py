@@ -1,0 +1,150 @@
+"""From files of events to a dataset: the passes, in order."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from ..core.dataset import VOCABULARY, DatasetManifest, Shard
+from ..core.errors import UserError
+from . import files
+from .counts import count_partition, write_vocabulary
+from .graphs import item_ranges, write_graphs
+from .ingest import Log, ingest
+from .options import PrepareOptions
+from .passes import Passes
+from .records import write_partition, write_tfds_metadata
+from .splits import SplitRule, find_cutoff
+from .staging import fingerprint, publish, staging
+from .tables import Table
+from .times import format_time, parse_time
+
+logger = logging.getLogger(__name__)
+
+MIN_SCORED_USERS = 500
+"""`auto` does not split by time where that would leave fewer users to score."""
+
+Summaries = list[dict[str, Any]]
+
+
+def build_dataset(
+    events: Sequence[str],
+    out: str,
+    options: PrepareOptions,
+    beam_options: Sequence[str] = (),
+    *,
+    simulated: bool = False,
+    min_targets: int = 0,
+) -> DatasetManifest:
+    out = files.absolute(out)
+    items = _item_table(options) if options.items else None
+    with staging(out) as scratch:
+        passes, folder = Passes(f"{scratch}/work", beam_options), f"{scratch}/dataset"
+        log = ingest(passes, events, options)
+        rule, reason, summaries = _choose_split(passes, log, options)
+        _check_enough(log, rule, summaries, min_targets)
+
+        write = partial(write_vocabulary, items=items, path=f"{folder}/{VOCABULARY}")
+        [vocabulary] = passes.map("vocabulary", [summaries], write)
+        if items and not vocabulary["described"]:
+            raise UserError(f"{options.items} describes none of the log's items; check its id column.")
+
+        write_shard = partial(write_partition, rule=rule, shards=len(log.partitions), folder=folder)
+        written = passes.map("records", list(enumerate(log.partitions)), write_shard)
+        shards = [Shard(**result["shard"]) for result in written]
+        write_tfds_metadata(folder, shards)
+
+        ranges = item_ranges(files.read_parquet(f"{folder}/{VOCABULARY}", ["count"])["count"].to_numpy())
+        spills = [result["spill"] for result in written]
+        passes.map("graphs", list(enumerate(ranges)), partial(write_graphs, spills=spills, folder=folder))
+
+        manifest = DatasetManifest(
+            fingerprint=fingerprint(folder),
+            sources=log.sources,
+            simulated=simulated,
+            split=rule.split,
+            split_reason=reason,
+            rows=log.kept + sum(log.dropped.values()),
+            kept=log.kept,
+            dropped=log.dropped,
+            users=sum(_each(summaries, "users")),
+            items=vocabulary["items"],
+            scored_users={"valid": sum(_each(summaries, "valid")), "test": sum(_each(summaries, "test"))},
+            trained_through=max(_each(summaries, "latest")) if log.timed else None,
+            held_out_from=min(_each(summaries, "held_out_from"), default=None) if log.timed else None,
+            shards=shards,
+            graph_shards=len(ranges),
+        )
+        publish(folder, out, manifest)
+    logger.info(
+        f"Prepared {log.kept:,} events of {manifest.users:,} users; {manifest.items:,} items in training. "
+        f"Split: {rule.split} ({reason})"
+    )
+    return manifest
+
+
+def _each(summaries: Summaries, key: str) -> list[int]:
+    return [summary[key] for summary in summaries if summary[key] is not None]
+
+
+def _item_table(options: PrepareOptions) -> Table:
+    paths = list(files.match([str(options.items)]))
+    if len(paths) > 1:
+        raise UserError(f"{options.items} matches {len(paths)} files; give --items one file.")
+    for id_column in (options.item_col, None, "id"):
+        try:
+            table = Table.open(paths[0], {"item": id_column, "title": None, "category": None}, ["item"])
+        except UserError as error:
+            if id_column is None:
+                failure = error
+        else:
+            if len(table.positions) == 1:
+                raise UserError(f"{options.items} has no title or category column; name its columns so.")
+            return table
+    raise failure
+
+
+def _choose_split(passes: Passes, log: Log, options: PrepareOptions) -> tuple[SplitRule, str, Summaries]:
+    def attempt(rule: SplitRule, reason: str) -> tuple[SplitRule, str, Summaries]:
+        count = partial(count_partition, rule=rule, timed=log.timed)
+        return rule, reason, passes.map(f"count-{rule.split}", log.partitions, count)
+
+    split, seed = options.split, options.split_seed
+    if options.cutoff:
+        if split not in ("auto", "temporal"):
+            raise UserError(f"--cutoff has no meaning for the split '{split}'; leave one of them out.")
+        split = "temporal"
+    if split not in ("auto", "temporal"):
+        return attempt(SplitRule(split, valid_users=options.valid_users, seed=seed), "as asked")
+
+    by_last = SplitRule("leave-one-out", valid_users=options.valid_users, seed=seed)
+    if not log.timed:
+        if split == "temporal":
+            raise UserError("A temporal split needs times; name their column with --time-col.")
+        return attempt(by_last, "the log has no times")
+    if options.cutoff:
+        cutoff = parse_time(options.cutoff, options.time_unit)
+    else:
+        [cutoff] = passes.map("cutoff", [log.partitions], partial(find_cutoff, events=log.kept))
+    by_time = SplitRule("temporal", cutoff, seed=seed)
+    chosen = attempt(by_time, f"events after {format_time(cutoff)} are held out")
+    scored = sum(_each(chosen[2], "valid") + _each(chosen[2], "test"))
+    if split == "auto" and scored < MIN_SCORED_USERS:
+        return attempt(by_last, f"a split by time would leave only {scored} users to score")
+    return chosen
+
+
+def _check_enough(log: Log, rule: SplitRule, summaries: Summaries, min_targets: int) -> None:
+    targets = sum(_each(summaries, "targets"))
+    remedy = "give a longer log, in which users have events at three or more different times"
+    if rule.split == "temporal":
+        remedy = "give a longer log, or choose another --cutoff or --split"
+    if not _each(summaries, "latest"):
+        lack = "no event to train on"
+    elif rule.split != "none" and not (sum(_each(summaries, "valid")) and sum(_each(summaries, "test"))):
+        lack = "no user to validate or test on"
+    elif targets < min_targets:
+        lack = f"{targets} events to learn from, where {min_targets} are needed"
+    else:
+        return
+    raise UserError(f"Too few events: the {rule.split} split of these {log.kept:,} leaves {lack}; {remedy}.")

@@ -1,0 +1,112 @@
+"""A seeded, simulated shop log, of any size.
+
+Items lie on shelves, and come in styles. A shopper has two to four shelves of interest and one favourite
+style. Popularity is long-tailed over shelves and within them. Three things drift over the year: items
+are launched, shelves go in and out of season, and each shopper trades one interest for another.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..core.arrays import Floats, Ints
+from ..core.publishing import replacing
+
+_PRODUCTS = {
+    "Camping": ["tent", "sleeping bag", "camp stove", "lantern"],
+    "Coffee": ["grinder", "kettle", "espresso cup", "dripper"],
+    "Cycling": ["helmet", "pannier", "bike light", "saddle"],
+    "Garden": ["planter", "trowel", "watering can", "bird feeder"],
+    "Baking": ["cake tin", "rolling pin", "mixing bowl", "whisk"],
+    "Audio": ["headphones", "speaker", "turntable", "microphone"],
+    "Stationery": ["notebook", "fountain pen", "planner", "desk lamp"],
+    "Fitness": ["yoga mat", "kettlebell", "skipping rope", "foam roller"],
+    "Pets": ["dog lead", "cat tree", "pet bed", "food bowl"],
+}
+_STYLES = ["Classic", "Compact", "Deluxe", "Eco"]
+_COLOURS = ["red", "navy", "olive", "black", "cream", "teal", "amber", "grey", "plum", "white", "rust"]
+_SHELF_ITEMS = 60
+_AT_OPENING = 0.7
+_OPENING, _YEAR = 1_704_067_200, 365 * 86_400
+_BLOCK_USERS = 100_000
+
+
+@dataclass(frozen=True)
+class Shop:
+    users: int = 6_000
+    items: int = 2_160
+    events: int = 90_000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not (0 < self.users <= self.events and self.items > 0):
+            raise ValueError(f"Expected at least one user, one item and one event a user; received {self}.")
+
+    @property
+    def _shelves(self) -> int:
+        return max(1, self.items // _SHELF_ITEMS)
+
+    def write(self, folder: Path) -> tuple[Path, Path]:
+        """Writes the events and the item file, and returns their paths."""
+        events, items = folder / "events.parquet", folder / "items.parquet"
+        schema = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "timestamp": pa.int64()})
+        with replacing(events) as partial, pq.ParquetWriter(partial, schema) as writer:
+            for first in range(0, self.users, _BLOCK_USERS):
+                block = self._events(first, min(first + _BLOCK_USERS, self.users))
+                writer.write_table(pa.table(block, schema=schema))
+        with replacing(items) as partial:
+            pq.write_table(self._catalogue(), partial)
+        return events, items
+
+    def _catalogue(self) -> pa.Table:
+        products = [(category, name) for category, names in _PRODUCTS.items() for name in names]
+        titles, categories = [], []
+        for item in range(self.items):
+            place, shelf = divmod(item, self._shelves)
+            category, name = products[shelf % len(products)]
+            style, colour = _STYLES[place % len(_STYLES)], _COLOURS[(place + shelf) % len(_COLOURS)]
+            titles.append(f"{style} {colour} {name} {100 * (shelf // len(products) + 1) + place}")
+            categories.append(category)
+        return pa.table({"item_id": _ids("sku-", np.arange(self.items)), "title": titles, "category": categories})
+
+    def _events(self, first: int, end: int) -> dict[str, pa.Array | Ints]:
+        rng = np.random.default_rng([self.seed, first])
+        users = end - first
+        events = self.events * end // self.users - self.events * first // self.users
+        activity = rng.lognormal(0, 0.7, users)
+        user = np.repeat(np.arange(users), 1 + rng.multinomial(events - users, activity / activity.sum()))
+        when = rng.random(events)
+        when = when[np.lexsort((when, user))]
+
+        # Column 4 is the interest that replaces a shopper's first one, from a day of their own onward.
+        interests = self._popular_shelves(rng.random((users, 5)))
+        slot = (rng.random(events) * rng.integers(2, 5, users)[user]).astype(np.int64)
+        stays = (rng.random(events) < 0.4) & (np.diff(user, prepend=-1) == 0)
+        slot = slot[np.maximum.accumulate(np.where(stays, 0, np.arange(events)))]
+        slot[(slot == 0) & (when > rng.random(users)[user])] = 4
+        shelf = interests[user, slot]
+        in_season = (self._popular_shelves(rng.random(events) ** 3) + (when * 6).astype(int) * 7) % self._shelves
+        shelf = np.where(rng.random(events) < 0.12, in_season, shelf)
+
+        stocked = (self.items - shelf - 1) // self._shelves + 1
+        on_sale = np.ceil(stocked * (_AT_OPENING + (1 - _AT_OPENING) * when)).astype(np.int64)
+        classic = (on_sale * rng.random(events) ** 2).astype(np.int64)
+        place = np.where(rng.random(events) < 0.15, on_sale - rng.geometric(0.3, events), classic)
+        in_style = place - place % len(_STYLES) + rng.integers(len(_STYLES), size=users)[user]
+        place = np.where((rng.random(events) < 0.7) & (in_style < on_sale), in_style, place).clip(0)
+        return {
+            "user_id": _ids("shopper-", first + user),
+            "item_id": _ids("sku-", place * self._shelves + shelf),
+            "timestamp": _OPENING + (when * _YEAR).astype(np.int64),
+        }
+
+    def _popular_shelves(self, uniform: Floats) -> Ints:
+        return (self._shelves * uniform**1.7).astype(np.int64)
+
+
+def _ids(prefix: str, numbers: Ints) -> pa.Array:
+    return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
