@@ -1,9 +1,9 @@
 """The JSON file that is written last and makes a folder an artefact."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -23,6 +23,14 @@ class Record(BaseModel):
     """Frozen, and rejects unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def from_user(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = describe_problems(error.errors()).replace("Extra inputs are not permitted", "unknown")
+            raise UserError(f"Correct this setting: {problems}.") from None
 
 
 class Manifest(Record):

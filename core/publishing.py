@@ -20,7 +20,7 @@ def occupied(folder: str | Path, kind: str) -> UserError:
     return UserError(f"{folder} holds something other than {kind}; choose a new or empty folder for --out.")
 
 
-def local_path(path: str | Path) -> Path:
+def local_path(path: str | os.PathLike[str]) -> Path:
     if "://" in str(path):
         raise UserError(f"{path} is a URL, which only logs and datasets may be; use a local or mounted path.")
     return Path(path)

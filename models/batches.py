@@ -74,7 +74,9 @@ def training_batches(dataset: Dataset, config: TrainConfig, first_step: int = 0)
     def visit(number: tf.Tensor, shard: tuple[tf.Tensor, ...]) -> tf.data.Dataset:
         events, first_example, steps, step_offset = shard
         start = number // len(used) * int(step_offsets[-1]) + step_offset
-        drawn = tf.reshape(sampler.examples(events, steps * config.batch_size, start), [-1, config.batch_size])
+        drawn = tf.reshape(
+            sampler.examples(events, steps * config.batch_size, start), [-1, config.batch_size]
+        )
         numbered = tf.data.Dataset.from_tensor_slices(drawn).enumerate(start)
         return numbered.skip(tf.maximum(first_step - start, 0)).map(
             lambda step, examples: sampler.batch(events, examples, first_example, step)
@@ -124,21 +126,31 @@ class _Sampler:
 
     def examples(self, events: _Events, count: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         """[count] positions by systematic sampling: each is drawn as often as expected, give or take one."""
-        marks = (tf.range(count, dtype=tf.float64) + self._uniform([], _OFFSET, step)) / tf.cast(count, tf.float64)
+        marks = (tf.range(count, dtype=tf.float64) + self._uniform([], _OFFSET, step)) / tf.cast(
+            count, tf.float64
+        )
         drawn = _invert(events.cumulative_chance, marks)
         return tf.random.experimental.stateless_shuffle(drawn, self._seed(_ORDER, step))
 
     def batch(self, events: _Events, examples: tf.Tensor, first_example: tf.Tensor, step: tf.Tensor) -> Batch:
         config, size = self.config, self.config.batch_size
         # History ends where the example's moment begins, so a basket-mate is never history.
-        window = tf.gather(events.moment_start, examples)[:, None] + tf.range(-config.history, 0)
-        present = window >= tf.gather(events.user_start, examples)[:, None]
+        start, end = (
+            tf.gather(bound, examples)[:, None] for bound in (events.user_start, events.moment_start)
+        )
+        first = end - config.history
+        window = (first if config.positions_from == "newest" else tf.maximum(first, start)) + tf.range(
+            config.history
+        )
+        present = (window >= start) & (window < end)
         if config.history_dropout:
             lots = tf.where(present, self._uniform([size, config.history], _DROPOUT, step), -1.0)
             present = lots >= tf.minimum(tf.reduce_max(lots, 1, keepdims=True), config.history_dropout)
-        history = tf.where(present, tf.gather(events.item, tf.maximum(window, 0)), -1)
+        history = tf.where(present, tf.gather(events.item, tf.where(present, window, 0)), -1)
 
-        reach = tf.cast(tf.minimum(tf.gather(events.user_end, examples) - examples, config.lookahead), tf.float64)
+        reach = tf.cast(
+            tf.minimum(tf.gather(events.user_end, examples) - examples, config.lookahead), tf.float64
+        )
         ahead = tf.cast(reach * self._uniform([size], _LOOKAHEAD, step), tf.int32)
         target = tf.gather(events.item, examples + ahead)
         negatives = _invert(self.cumulative_chance, self._uniform([config.negatives], _NEGATIVES, step))

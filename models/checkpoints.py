@@ -59,7 +59,9 @@ def _open(path: Path) -> np.lib.npyio.NpzFile:
     try:
         return np.lib.npyio.NpzFile(path)
     except (OSError, BadZipFile):
-        raise UserError(f"The checkpoint {path} is missing or damaged; train again into a new folder.") from None
+        raise UserError(
+            f"The checkpoint {path} is missing or damaged; train again into a new folder."
+        ) from None
 
 
 def load_variables(path: Path, variables: Iterable[keras.Variable]) -> None:

@@ -28,21 +28,20 @@ class TrainConfig(Record):
     positions_from: Literal["newest", "oldest"] = "newest"
     pool_positions: bool = False
     item_bias: bool = True
-    temperature: float | None = Field(None, gt=0)
-    init_scale: float | None = 0.05
+    temperature: float | None = Field(0.15, gt=0)
 
     # Examples
-    batch_size: int = Field(1024, ge=2)
+    batch_size: int = Field(512, ge=2)
     first_target: int = Field(1, ge=1)
-    lookahead: int = Field(3, ge=1)
+    lookahead: int = Field(2, ge=1)
     user_balance: float = Field(0.5, ge=0, le=1)
-    history_dropout: float = Field(0.2, ge=0, lt=1)
+    history_dropout: float = Field(0.4, ge=0, lt=1)
     negatives: int = Field(1024, ge=1)
     negative_sampler: Literal["root-count", "log-uniform"] = "root-count"
 
     # Optimisers
     item_optimizer: Literal["adagrad", "adam"] = "adagrad"
-    item_learning_rate: float = Field(0.1, gt=0)
+    item_learning_rate: float = Field(0.05, gt=0)
     learning_rate: float = Field(0.003, gt=0)
 
     # Sample weights
@@ -84,7 +83,6 @@ _PAPER = {
     "pool_positions": True,
     "item_bias": False,
     "temperature": None,
-    "init_scale": None,
     "batch_size": 128,
     "first_target": 4,
     "lookahead": 1,

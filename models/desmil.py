@@ -81,15 +81,8 @@ class Desmil(keras.Model):
         self, interests: tf.Tensor, embeddings: tf.Tensor, bias: tf.Tensor, batch: Batch
     ) -> tf.Tensor:
         """[B] the sampled softmax loss of the interest that lies nearest to each target."""
-        targets = self.encoder.candidates(tf.gather(embeddings, batch.target))
+        targets = self.encoder.normalised(tf.gather(embeddings, batch.target))
+        negatives = self.encoder.normalised(tf.gather(embeddings, batch.negatives))
         nearest = tf.argmax(tf.reduce_sum(interests * targets[:, None], axis=2), axis=1)
         chosen = tf.reduce_sum(interests * tf.one_hot(nearest, self.settings.interests)[..., None], axis=1)
-        offsets = bias[:, 0] - batch.log_q
-        return sampled_softmax(
-            chosen,
-            targets,
-            self.encoder.candidates(tf.gather(embeddings, batch.negatives)),
-            tf.gather(offsets, batch.target),
-            tf.gather(offsets, batch.negatives),
-            batch.target[:, None] == batch.negatives,
-        )
+        return sampled_softmax(self.encoder.queries(chosen), targets, negatives, bias[:, 0], batch)

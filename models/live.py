@@ -13,10 +13,12 @@ class LiveEncoder:
     def __init__(self, encoder: InterestEncoder) -> None:
         self.history: int = encoder.settings.history
         self._encoder = encoder
-        self._call = tf.function(encoder.call, input_signature=[tf.TensorSpec([None, self.history], tf.int32)])
+        self._call = tf.function(encoder.call).get_concrete_function(
+            tf.TensorSpec([None, self.history], tf.int32)
+        )
 
     def __call__(self, histories: Ints) -> Floats:
-        return np.asarray(self._call(histories))
+        return np.asarray(self._call(tf.constant(histories)))
 
     def item_vectors(self) -> Floats:
         return np.asarray(self._encoder.item_vectors())

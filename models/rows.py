@@ -12,6 +12,8 @@ import tensorflow as tf
 
 SMALL_TABLE = 1 << 15
 """A table of up to this many rows is updated whole, which is no slower and makes Adam the textbook one."""
+# Without it, the first faint gradient that a row gets as a negative would move it by a whole step.
+_DAMPING = 1e-7
 
 
 def touched_rows(table_size: int, indices: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
@@ -51,10 +53,9 @@ class RowAdagrad(keras.layers.Layer):
 
     def apply(self, table: keras.Variable, rows: tf.Tensor, gradient: tf.Tensor) -> None:
         add_to_rows(self.squares, rows, tf.reduce_mean(tf.square(gradient), 1, keepdims=True))
-        scale = self.learning_rate * tf.math.rsqrt(read_rows(self.squares, rows) + EPS[0])
+        scale = self.learning_rate * tf.math.rsqrt(read_rows(self.squares, rows) + _DAMPING)
         add_to_rows(table, rows, -scale * gradient)
 
-EPS = [1e-7]
 
 class RowAdam(keras.layers.Layer):
     """Adam. In a large table, the moments of a row stand still while no batch touches it."""

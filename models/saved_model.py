@@ -16,11 +16,16 @@ def write_saved_model(encoder: InterestEncoder, vocabulary: Vocabulary, folder: 
     id, such as the padding "", is ignored wherever it stands.
     """
     item_ids = tf.constant(vocabulary.item_ids.to_pylist())
-    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(item_ids, tf.range(len(vocabulary))), -1)
+    table = tf.lookup.StaticHashTable(
+        tf.lookup.KeyValueTensorInitializer(item_ids, tf.range(len(vocabulary))), -1
+    )
 
     def serve(item_ids: tf.Tensor) -> dict[str, tf.Tensor]:
         history = table.lookup(item_ids)
-        return {"interests": encoder(history), "known": tf.math.count_nonzero(history >= 0, 1, dtype=tf.int32)}
+        return {
+            "interests": encoder(history),
+            "known": tf.math.count_nonzero(history >= 0, 1, dtype=tf.int32),
+        }
 
     # `tf.saved_model.save` alone writes a Keras 3 model that Python reloads and the C++ runtime cannot.
     archive = keras.export.ExportArchive()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import keras
 import tensorflow as tf
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
@@ -37,20 +38,28 @@ class WarmStart:
     """For each item, its index in that run, or -1."""
 
 
-def compiled_steps(model: Desmil) -> Callable[[tf.data.Iterator, tf.Tensor], None]:
+def compiled_steps(model: keras.Model, batches: tf.data.Dataset) -> Callable[[int], None]:
     """A function that takes a number of steps, each compiled by XLA, with no Python between them."""
-    step = tf.function(model.train_step, jit_compile=True)
+    step = tf.function(model.train_step, jit_compile=True).get_concrete_function(batches.element_spec)
+    iterator = iter(batches)
 
-    def run(batches: tf.data.Iterator, count: tf.Tensor) -> None:
-        for _ in tf.range(count):
-            step(next(batches))
+    def take_step(done: tf.Tensor) -> tuple[tf.Tensor]:
+        step(iterator.get_next())
+        return (done + 1,)
 
-    steps: Callable[[tf.data.Iterator, tf.Tensor], None] = tf.function(run)
-    return steps
+    def take_steps(count: tf.Tensor) -> None:
+        tf.while_loop(lambda done: done < count, take_step, (0,), parallel_iterations=1)
+
+    traced = tf.function(take_steps, autograph=False).get_concrete_function(tf.TensorSpec([], tf.int32))
+    return lambda count: traced(tf.constant(count))
 
 
 def fit(
-    dataset: Dataset, config: TrainConfig, folder: Path, validate: Validate | None, warm: WarmStart | None = None
+    dataset: Dataset,
+    config: TrainConfig,
+    folder: Path,
+    validate: Validate | None,
+    warm: WarmStart | None = None,
 ) -> Progress:
     """Trains until validation stops improving, or for `max_steps`. Resumes from a checkpoint in `folder`."""
     model = Desmil(dataset.manifest.items, dataset.manifest.training_events, config)
@@ -65,7 +74,7 @@ def fit(
     interval = config.validate_every or min(max(one_pass, 20), 2_000)
     last_step = config.max_steps or _MAX_PASSES * max(one_pass, interval)
     device = tf.DeviceSpec.from_string(model.encoder.embeddings.value.device).device_type
-    until = f"until validation recall stops rising" if validate else f"for {last_step:,} steps"
+    until = "until validation recall stops rising" if validate else f"for {last_step:,} steps"
     logger.info("Training %s on the %s, %s", config.model, device, until)
 
     def finished() -> bool:
@@ -73,8 +82,8 @@ def fit(
         stale = [check for check in progress.checks if check.step > max(progress.best.step, one_pass - 1)]
         return progress.step >= last_step or len(stale) >= config.patience
 
-    run_steps, encoder = compiled_steps(model), LiveEncoder(model.encoder)
-    batches = iter(training_batches(dataset, config, progress.step))
+    take_steps = compiled_steps(model, training_batches(dataset, config, progress.step))
+    encoder = LiveEncoder(model.encoder)
     board = tf.summary.create_file_writer(str(folder / "tensorboard"))
     started = time.monotonic() - (progress.checks[-1].seconds if progress.checks else 0)
     with _progress_bar() as bar:
@@ -84,7 +93,7 @@ def fit(
             model.reset_metrics()
             for done in range(progress.step, step, _STEPS_PER_CALL):
                 count = min(_STEPS_PER_CALL, step - done)
-                run_steps(batches, tf.constant(count))
+                take_steps(count)
                 bar.advance(task, count)
             terms = {metric.name: float(metric.result()) for metric in model.metrics}
             if not tf.math.is_finite(sum(terms.values())):

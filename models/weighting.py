@@ -12,21 +12,32 @@ import tensorflow as tf
 
 from .config import TrainConfig
 
+_TERMS = 16
+
 
 def coordinate_hsic(interests: tf.Tensor, weights: tf.Tensor, bandwidth: float) -> tf.Tensor:
     """[B] the sum over i < j of HSIC(w M_i, w M_j), whose samples are the d coordinates.
 
     HSIC = tr(K P L P) / (d - 1)^2, with kernels exp(-(x - y)^2 / bandwidth^2) and the centring matrix P.
+    The kernel is the dot product of the features exp(-z^2) z^k sqrt(2^k / k!), which spares the d x d
+    matrices. Cut at `_TERMS`, it is right to 1e-4 while coordinates lie within 1.5 bandwidths of their mean.
     """
+    z = (interests - tf.reduce_mean(interests, -1, keepdims=True)) * (weights[:, None, None] / bandwidth)
+    terms = [tf.exp(-tf.square(z))]
+    for k in range(1, _TERMS):
+        terms.append(terms[-1] * z * (2 / k) ** 0.5)
     _, count, dim = interests.shape
-    scaled = interests * (weights[:, None, None] / bandwidth)
-    # Centring removes a constant, and K - 1 keeps its precision where the coordinates are close.
-    kernels = tf.math.expm1(-tf.square(scaled[..., :, None] - scaled[..., None, :]))
-    means = tf.reduce_mean(kernels, axis=-1)
-    means -= tf.reduce_mean(means, axis=-1, keepdims=True) / 2
-    centred = tf.reshape(kernels - means[..., :, None] - means[..., None, :], [-1, count, dim * dim])
-    traces = tf.matmul(centred, centred, transpose_b=True)
-    return tf.reduce_sum(traces * np.triu(np.ones((count, count), np.float32), 1), [1, 2]) / (dim - 1) ** 2
+    features = tf.reshape(tf.stack(terms, axis=2), [-1, count * _TERMS, dim])
+    centred = features - tf.reduce_mean(features, -1, keepdims=True)
+    covariance = tf.matmul(centred, centred, transpose_b=True) / (dim - 1)
+    return _between_interests(covariance, count)
+
+
+def _between_interests(covariance: tf.Tensor, count: int) -> tf.Tensor:
+    """The summed squares of the blocks above the diagonal, in [..., c F, c F]."""
+    width = covariance.shape[-1] // count
+    pairs = np.kron(np.triu(np.ones((count, count)), 1), np.ones((width, width))).astype(np.float32)
+    return tf.reduce_sum(tf.square(covariance) * pairs, axis=[-2, -1])
 
 
 class CoordinateWeights(keras.layers.Layer):
@@ -55,8 +66,7 @@ def batch_hsic(features: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
     flat = tf.reshape(features, [-1, count * width])
     centred = flat - tf.linalg.matvec(flat, shares, transpose_a=True)
     covariance = tf.matmul(centred * shares[:, None], centred, transpose_a=True)
-    pairs = np.kron(np.triu(np.ones((count, count)), 1), np.ones((width, width))).astype(np.float32)
-    return tf.reduce_sum(tf.square(covariance) * pairs)
+    return _between_interests(covariance, count)
 
 
 class BatchWeights(keras.layers.Layer):
@@ -70,7 +80,9 @@ class BatchWeights(keras.layers.Layer):
         self.settings = config
         rng = np.random.default_rng(config.seed)
         shape = (config.dim, config.fourier_features)
-        self.frequencies = tf.constant(rng.normal(0, np.sqrt(2 / config.dim) / config.bandwidth, shape), "float32")
+        self.frequencies = tf.constant(
+            rng.normal(0, np.sqrt(2 / config.dim) / config.bandwidth, shape), "float32"
+        )
         self.phases = tf.constant(rng.uniform(0, 2 * np.pi, config.fourier_features), "float32")
 
     def features(self, interests: tf.Tensor) -> tf.Tensor:

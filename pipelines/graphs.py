@@ -110,7 +110,9 @@ def _window_counter(rows: Ragged, span: range, items: int) -> Callable[[Ints, Fl
         inside = (others >= first[:, None]) & (others <= last[:, None])
         columns = rows.values.take(others, mode="clip").ravel()
         offsets = np.arange(len(positions) + 1) * len(shifts)
-        return events @ sparse.csr_array(((inside * weights).ravel(), columns, offsets), (len(positions), items))
+        return events @ sparse.csr_array(
+            ((inside * weights).ravel(), columns, offsets), (len(positions), items)
+        )
 
     return count
 

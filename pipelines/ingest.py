@@ -124,7 +124,9 @@ def _usable_events(
     rows["kept"] += int(keep.sum())
     order = first_row + np.flatnonzero(keep)
     instants = times.read(time.filter(keep), order, table.path)
-    return pa.record_batch([user.filter(keep), item.filter(keep), instants, order], ["user", "item", "time", "order"])
+    return pa.record_batch(
+        [user.filter(keep), item.filter(keep), instants, order], ["user", "item", "time", "order"]
+    )
 
 
 def _ids(block: pa.RecordBatch, role: str, table: Table) -> pa.Array:

@@ -1,11 +1,14 @@
 """What a user may choose about reading and splitting a log."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from ..core.manifest import Record
 from .times import TimeUnit
+
+# From Python, a path may be a `Path` and a time a `date` or a number.
+Text = Annotated[str | None, BeforeValidator(lambda value: value if value is None else str(value))]
 
 
 class LogOptions(Record):
@@ -18,8 +21,8 @@ class LogOptions(Record):
 
 
 class PrepareOptions(LogOptions):
-    items: str | None = None
+    items: Text = None
     split: Literal["auto", "temporal", "leave-one-out", "users", "none"] = "auto"
-    cutoff: str | None = None
+    cutoff: Text = None
     valid_users: float = Field(1.0, gt=0, le=1)
     split_seed: int = Field(0, ge=0)

@@ -26,7 +26,9 @@ def write_partition(task: tuple[int, str], rule: SplitRule, shards: int, folder:
     training = encoded.filter(division.trains)
 
     for part, spans in division.cases.items():
-        files.write_parquet(f"{folder}/{cases_name(part, shard)}", _cases(sequences, encoded, spans, vocabulary))
+        files.write_parquet(
+            f"{folder}/{cases_name(part, shard)}", _cases(sequences, encoded, spans, vocabulary)
+        )
     users = _write_records(
         f"{folder}/{records_name(shard, shards)}", sequences.user_ids, training, division.training_times
     )
@@ -38,8 +40,12 @@ def write_partition(task: tuple[int, str], rule: SplitRule, shards: int, folder:
 
 def _cases(sequences: Sequences, encoded: Ragged, spans: Spans, vocabulary: Vocabulary) -> pa.Table:
     # Targets are made distinct before they are encoded, so that two unknown items are two misses.
-    distinct = Ragged.from_spans(sequences.items.values, spans.start, spans.end).matrix(len(sequences.item_ids))
-    targets = Ragged(vocabulary.encode(sequences.item_ids)[distinct.indices], distinct.indptr.astype(np.int64))
+    distinct = Ragged.from_spans(sequences.items.values, spans.start, spans.end).matrix(
+        len(sequences.item_ids)
+    )
+    targets = Ragged(
+        vocabulary.encode(sequences.item_ids)[distinct.indices], distinct.indptr.astype(np.int64)
+    )
     targets = Ragged(targets.values[np.lexsort((targets.values, targets.rows))], targets.offsets)
     return pa.table(
         {

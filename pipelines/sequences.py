@@ -72,5 +72,7 @@ class Sequences:
     @classmethod
     def load(cls, path: str) -> "Sequences":
         saved = files.unspill(path)
-        items, offsets, times, order = (np.asarray(saved[key]) for key in ("items", "offsets", "times", "order"))
+        items, offsets, times, order = (
+            np.asarray(saved[key]) for key in ("items", "offsets", "times", "order")
+        )
         return cls(saved["user_ids"], saved["item_ids"], Ragged(items, offsets), times, order)

@@ -71,7 +71,9 @@ class Shop:
             style, colour = _STYLES[place % len(_STYLES)], _COLOURS[(place + shelf) % len(_COLOURS)]
             titles.append(f"{style} {colour} {name} {100 * (shelf // len(products) + 1) + place}")
             categories.append(category)
-        return pa.table({"item_id": _ids("sku-", np.arange(self.items)), "title": titles, "category": categories})
+        return pa.table(
+            {"item_id": _ids("sku-", np.arange(self.items)), "title": titles, "category": categories}
+        )
 
     def _events(self, first: int, end: int) -> dict[str, pa.Array | Ints]:
         rng = np.random.default_rng([self.seed, first])
@@ -89,7 +91,9 @@ class Shop:
         slot = slot[np.maximum.accumulate(np.where(stays, 0, np.arange(events)))]
         slot[(slot == 0) & (when > rng.random(users)[user])] = 4
         shelf = interests[user, slot]
-        in_season = (self._popular_shelves(rng.random(events) ** 3) + (when * 6).astype(int) * 7) % self._shelves
+        in_season = (
+            self._popular_shelves(rng.random(events) ** 3) + (when * 6).astype(int) * 7
+        ) % self._shelves
         shelf = np.where(rng.random(events) < 0.12, in_season, shelf)
 
         stocked = (self.items - shelf - 1) // self._shelves + 1

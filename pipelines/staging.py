@@ -21,7 +21,9 @@ _OWN_FILE = re.compile(
 
 
 def _names(folder: str) -> list[str]:
-    return sorted(name.rstrip("/") for name in tf.io.gfile.listdir(folder)) if tf.io.gfile.isdir(folder) else []
+    return (
+        sorted(name.rstrip("/") for name in tf.io.gfile.listdir(folder)) if tf.io.gfile.isdir(folder) else []
+    )
 
 
 def check_output(folder: str) -> None:

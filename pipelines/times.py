@@ -91,7 +91,9 @@ def parse_time(text: str, unit: TimeUnit | None = None) -> int:
     """One time typed on the command line."""
     times = TimeReader(unit)._try(pa.array([text.strip()]))
     if times is None:
-        raise UserError(f"The time {text!r} cannot be read; write a Unix number or a date such as 2024-03-31.")
+        raise UserError(
+            f"The time {text!r} cannot be read; write a Unix number or a date such as 2024-03-31."
+        )
     return int(times[0])
 
 

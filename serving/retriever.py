@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Bools, Floats, Ints
-from ..core.ragged import Ragged
+from ..core.arrays import Floats, Ints
+from ..core.ragged import Ragged, offsets_of
 from .blend import Blend, Catalogue
 
 SOURCES = ("model", "neighbours", "repeat", "popular")
@@ -37,6 +37,14 @@ class Model:
     encoder: Encoder
     item_vectors: Floats
     index: Index
+
+    def interests(self, histories: Ragged) -> Floats:
+        return self.encoder(histories.padded(self.encoder.history))
+
+    def scores(self, interests: Floats, items: Ints) -> Floats:
+        """[B, c, m] each interest's score of `items` [B, m]."""
+        scores: Floats = interests @ np.asarray(self.item_vectors).take(items, axis=0).transpose(0, 2, 1)
+        return scores
 
 
 def index_vectors(item_vectors: Floats, catalogue: Catalogue, blend: Blend) -> Floats:
@@ -103,60 +111,64 @@ class Retriever:
         return lists
 
     def _retrieve(self, histories: Ragged, banned: sparse.csr_array, n: int, depth: int) -> Shortlists:
-        catalogue, blend = self.catalogue, self.blend
         cold = not len(histories.values)
         model = None if cold else self.model
-
         if model:
-            interests = model.encoder(histories.padded(model.encoder.history))
+            interests = model.interests(histories)
             found = model.index.search(interests.reshape(-1, interests.shape[2]), depth)
         else:
             found = np.tile(self._most_popular[:depth], (len(histories), 1))
-        found = Ragged(found.ravel(), np.linspace(0, found.size, len(histories) + 1, dtype=np.int64))
-        pool = found.filter(found.values >= 0).matrix(len(catalogue))
+        terms = self._history_terms(histories)
+        items = self._pool(found.reshape(len(histories), -1), terms, banned, n)
 
-        terms = {}
+        base = np.where(
+            items >= 0, (1.0 if cold else self.blend.popularity) * self._popularity[items], -np.inf
+        )
+        if model:
+            by_interest = model.scores(interests, items)
+            base += by_interest.max(axis=1)
+        boosts = {source: entries_at(term, items) for source, term in terms.items()}
+        scores = sum(boosts.values(), base)
+        top = np.arange(len(items))[:, None], _top(scores, n)
+
+        source, largest = np.full(top[1].shape, POPULAR), np.zeros(top[1].shape)
+        for term, boost in boosts.items():
+            source[boost[top] > largest] = term
+            largest = np.maximum(largest, boost[top])
+        interest = np.full(source.shape, -1)
+        if model:
+            source[(largest == 0) | (base[top] >= np.partition(base, -n)[:, -n, None])] = MODEL
+            interest = by_interest[top[0], :, top[1]].argmax(axis=2)
+        return Shortlists(items[top], scores[top], source, interest)
+
+    def _history_terms(self, histories: Ragged) -> dict[int, sparse.csr_array]:
+        """The blend's weighted neighbour and repeat terms, [histories, items] each, by source."""
+        catalogue, blend, terms = self.catalogue, self.blend, {}
         if blend.neighbours:
             near = catalogue.affinity(histories, blend.decay)
             near.data = blend.neighbours * catalogue.neighbour_term(near.data, near.indices, blend.discount)
             terms[NEIGHBOURS] = near
         if blend.repeats:
             terms[REPEAT] = blend.repeats * catalogue.repeat_terms(histories)
-        pool = sum(terms.values(), pool)
-        pool = pool - pool.multiply(banned > 0)
-        items = Ragged(pool.indices, pool.indptr).padded(max(n, int(np.diff(pool.indptr).max())))
+        return terms
 
-        base = np.where(items >= 0, (1.0 if cold else blend.popularity) * self._popularity[items], -np.inf)
-        interest = np.full(items.shape, -1)
-        if model:
-            by_interest = interests @ model.item_vectors.take(items, axis=0).transpose(0, 2, 1)
-            base += by_interest.max(axis=1)
-        boosts = {source: entries_at(term, items) for source, term in terms.items()}
-        scores = sum(boosts.values(), base)
-        top = _top(scores, n)
-
-        def at_top(values: Floats | Ints) -> np.ndarray:
-            return np.take_along_axis(values, top, axis=1)
-
-        source = np.full(top.shape, MODEL if model else POPULAR)
-        if model:
-            interest = np.take_along_axis(by_interest, top[:, None], axis=2).argmax(axis=1)
-        else:
-            interest = np.full(top.shape, -1)
-        largest = np.zeros(top.shape, np.float32)
-        unaided: Bools = at_top(base) >= np.sort(base)[:, -n, None] if model else np.zeros(top.shape, bool)
-        for term, boost in boosts.items():
-            source[~unaided & (at_top(boost) > largest)] = term
-            largest = np.maximum(largest, at_top(boost))
-        return Shortlists(at_top(items), at_top(scores), source, interest)
+    def _pool(
+        self, found: Ints, terms: dict[int, sparse.csr_array], banned: sparse.csr_array, n: int
+    ) -> Ints:
+        """[histories, n or more] the distinct eligible items that were found or have a term, in index order."""
+        searched = Ragged(found[found >= 0], offsets_of((found >= 0).sum(axis=1)))
+        pool = sum(terms.values(), searched.matrix(len(self.catalogue)))
+        if banned.nnz:
+            pool = pool - pool.multiply(banned > 0)
+        return Ragged(pool.indices, pool.indptr).padded(max(n, int(np.diff(pool.indptr).max())))
 
     def model_scores(self, histories: Ragged, items: Ints) -> Floats:
-        """The model's own score of `items` [histories, m]; 0 with no model."""
+        """The model's own score of `items` [histories, m]; 0 with no model, or for an empty history."""
         scores = np.zeros(items.shape, np.float32)
-        if model := self.model:
-            for rows in _chunks(histories.lengths, np.full(len(items), items.shape[1])):
-                interests = model.encoder(histories.take(rows).padded(model.encoder.history))
-                scores[rows] = (interests @ model.item_vectors.take(items[rows], axis=0).transpose(0, 2, 1)).max(1)
+        for rows in _chunks(histories.lengths, np.full(len(items), items.shape[1])):
+            if self.model and histories.lengths[rows[0]]:
+                interests = self.model.interests(histories.take(rows))
+                scores[rows] = self.model.scores(interests, items[rows]).max(axis=1)
         return scores
 
 

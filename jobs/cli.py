@@ -1,0 +1,213 @@
+"""The `shortlist` command: a thin layer over the functions of `shortlist.jobs`."""
+
+import logging
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from .. import jobs
+from ..core.dataset import Dataset
+from ..core.errors import UserError
+from . import display
+from .settings import parse_assignments
+
+app = typer.Typer(
+    help="From an interaction log to a top-N candidate service.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Text = str | None
+Run = Annotated[str, Argument(metavar="RUN", help="A folder written by 'train'.")]
+Releases = Annotated[str, Argument(metavar="RELEASES", help="A folder of numbered releases.")]
+EVENTS = "CSV, gzipped CSV or Parquet files, by path or glob."
+
+UserCol = Annotated[Text, Option(help="The column of user ids, if its name is unusual.")]
+ItemCol = Annotated[Text, Option(help="The column of item ids, if its name is unusual.")]
+TimeCol = Annotated[Text, Option(help="The column of times, if its name is unusual; 'none' for row order.")]
+TimeUnit = Annotated[Text, Option(help="s, ms, us or ns. By default, what the size of the numbers implies.")]
+Items = Annotated[Text, Option(help="A file of item ids with titles, categories or both.")]
+Split = Annotated[str, Option(help="auto, temporal, leave-one-out, users or none.")]
+Cutoff = Annotated[Text, Option(help="Hold out the events after this time, instead of the last tenth.")]
+ValidUsers = Annotated[
+    float, Option(help="For leave-one-out, the share of users who give a validation case.")
+]
+SplitSeed = Annotated[int, Option(help="Changes which users validate and test.")]
+Shards = Annotated[int | None, Option(help="Partitions of the log. By default, one per 24 MB of text.")]
+
+Model = Annotated[Text, Option(help="desmil (the default), comirec, neighbours, popular or repeat.")]
+Preset = Annotated[Text, Option(help="default or paper.")]
+Config = Annotated[Text, Option(help="A YAML or JSON file of training settings.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")]
+Seed = Annotated[int | None, Option(help="Of the initial weights, batches and negatives. 0 by default.")]
+WarmStart = Annotated[Text, Option(help="A run to continue from, with its settings.")]
+
+KeepSeen = Annotated[
+    bool | None,
+    Option(
+        "--keep-seen/--drop-seen",
+        help="Whether items in the history may be listed. By default, as validated.",
+    ),
+]
+NoBlend = Annotated[bool, Option("--no-blend", help="Rank by the model alone.")]
+
+
+def _arguments(context: typer.Context) -> dict[str, Any]:
+    """The command's parameters, as the function of the same name takes them."""
+    arguments = dict(context.params)
+    if "settings" in arguments:
+        arguments["settings"] = parse_assignments(arguments["settings"] or [])
+    for name in ("blend", "refit"):
+        if f"no_{name}" in arguments:
+            arguments[name] = not arguments.pop(f"no_{name}")
+    if "events" in arguments:
+        arguments |= {"events": arguments["events"] or [], "beam_options": context.obj}
+    elif context.obj:
+        raise UserError(f"'{context.info_name}' runs no Beam pipeline; remove what follows '--'.")
+    return arguments
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    out: Annotated[str, Option(help="The folder for the dataset, the runs and the releases.")],
+    events: Annotated[list[str] | None, Argument(help=f"{EVENTS} With none, a simulated shop.")] = None,
+    no_refit: Annotated[
+        bool, Option("--no-refit", help="Export the held-out fit, not a refit on all events.")
+    ] = False,
+    items: Items = None,
+    user_col: UserCol = None,
+    item_col: ItemCol = None,
+    time_col: TimeCol = None,
+    time_unit: TimeUnit = None,
+    split: Split = "auto",
+    cutoff: Cutoff = None,
+    valid_users: ValidUsers = 1.0,
+    split_seed: SplitSeed = 0,
+    shards: Shards = None,
+    model: Model = None,
+    preset: Preset = None,
+    config: Config = None,
+    settings: Set = None,
+    seed: Seed = None,
+    warm_start: WarmStart = None,
+) -> None:
+    """Prepare, train, evaluate, refit and export. Beam's options follow '--'."""
+    outcome = jobs.run(**_arguments(context))
+    if outcome.evaluation:
+        display.show_evaluation(outcome.evaluation)
+        display.show_sample(Dataset(f"{out}/dataset"), outcome.release.parent)
+    display.show_serve_command(outcome.release.parent)
+
+
+@app.command()
+def prepare(
+    context: typer.Context,
+    events: Annotated[list[str], Argument(help=EVENTS)],
+    out: Annotated[str, Option(help="The dataset's folder or URL.")],
+    items: Items = None,
+    user_col: UserCol = None,
+    item_col: ItemCol = None,
+    time_col: TimeCol = None,
+    time_unit: TimeUnit = None,
+    split: Split = "auto",
+    cutoff: Cutoff = None,
+    valid_users: ValidUsers = 1.0,
+    split_seed: SplitSeed = 0,
+    shards: Shards = None,
+) -> None:
+    """Turn a log into TFRecords, held-out cases and item graphs. Beam's options follow '--'."""
+    jobs.prepare(**_arguments(context))
+
+
+@app.command()
+def train(
+    context: typer.Context,
+    dataset: Annotated[str, Argument(help="A folder or URL written by 'prepare'.")],
+    out: Annotated[str, Option(help="The run's folder. An interrupted run there is resumed.")],
+    model: Model = None,
+    preset: Preset = None,
+    config: Config = None,
+    settings: Set = None,
+    seed: Seed = None,
+    warm_start: WarmStart = None,
+) -> None:
+    """Train a model, and choose its blend on validation data."""
+    jobs.train(**_arguments(context))
+
+
+@app.command()
+def evaluate(
+    context: typer.Context,
+    run: Run,
+    json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    keep_seen: KeepSeen = None,
+    no_blend: NoBlend = False,
+) -> None:
+    """Score a run on its test part, beside the counting baselines."""
+    evaluation = jobs.evaluate(**{key: value for key, value in _arguments(context).items() if key != "json"})
+    if json:
+        print(evaluation.model_dump_json())
+    else:
+        display.show_evaluation(evaluation)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    run: Run,
+    out: Annotated[str, Option(help="The folder of releases.")],
+    allow_held_out: Annotated[
+        bool, Option("--allow-held-out", help="Export a run that held events out.")
+    ] = False,
+) -> None:
+    """Publish a run as the next release."""
+    print(jobs.export(**_arguments(context)))
+
+
+@app.command()
+def recommend(
+    context: typer.Context,
+    releases: Releases,
+    events: Annotated[list[str], Option(help=f"The users' histories: {EVENTS}")],
+    out: Annotated[str, Option(help="A .csv or .parquet file.")],
+    n: Annotated[int, Option("-n", help="Candidates per user.")] = 50,
+    keep_seen: KeepSeen = None,
+    no_blend: NoBlend = False,
+    user_col: UserCol = None,
+    item_col: ItemCol = None,
+    time_col: TimeCol = None,
+    time_unit: TimeUnit = None,
+) -> None:
+    """Write candidates for every user in a log."""
+    jobs.recommend(**_arguments(context))
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    releases: Releases,
+    host: Annotated[str, Option(help="The service has no authentication of its own.")] = "127.0.0.1",
+    port: int = 8000,
+) -> None:
+    """Answer POST /v1/recommend from the live release."""
+    jobs.serve(**_arguments(context))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    own = arguments.index("--") if "--" in arguments else len(arguments)
+    logger = logging.getLogger("shortlist")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
+    try:
+        app(arguments[:own], prog_name="shortlist", obj=arguments[own + 1 :])
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"Error: {error}; check the path, its permissions and the free space.", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,11 @@
+"""How the API's functions take paths."""
+
+import os
+from collections.abc import Sequence
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
+
+
+def path_list(paths: Paths) -> list[str]:
+    return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]

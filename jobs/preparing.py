@@ -1,0 +1,20 @@
+"""`shortlist prepare`."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.dataset import DatasetManifest
+from ..pipelines.options import PrepareOptions
+from .paths import PathLike, Paths, path_list
+
+
+def prepare(
+    events: Paths, out: PathLike, *, beam_options: Sequence[str] = (), **options: Any
+) -> DatasetManifest:
+    """Turn files of events, by path or glob, into a dataset. `options` are those of `PrepareOptions`."""
+    checked = PrepareOptions.from_user(options)
+
+    from ..pipelines.prepare import build_dataset
+
+    return build_dataset(path_list(events), os.fspath(out), checked, beam_options)

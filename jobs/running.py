@@ -1,0 +1,105 @@
+"""`shortlist run`: every stage, from a log to a release."""
+
+import logging
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..core.dataset import MIN_TARGETS, DatasetManifest
+from ..core.errors import UserError
+from ..core.publishing import entries, local_path, occupied, staging_name
+from ..models.config import TrainConfig
+from ..pipelines.options import PrepareOptions
+from ..pipelines.simulated import Shop
+from ..serving import release
+from .evaluating import Evaluation, evaluate_run
+from .exporting import export_run
+from .paths import PathLike, Paths, path_list
+from .runs import Run
+from .settings import resolve_config
+from .training import plan_of, stored_plan, train_run
+
+logger = logging.getLogger(__name__)
+
+_OWN_FOLDERS = {"simulated", "dataset", "run", "final", "releases"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    evaluation: Evaluation | None
+    """Of the held-out fit; `None` for the split `none`."""
+    release: Path
+
+
+def run(
+    events: Paths = (),
+    *,
+    out: PathLike,
+    refit: bool = True,
+    model: str | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    warm_start: PathLike | None = None,
+    beam_options: Sequence[str] = (),
+    **options: Any,
+) -> Outcome:
+    """Prepare, train, evaluate, refit on every event, and export. With no `events`, on a simulated shop."""
+    folder, patterns, prepare_options = local_path(out), path_list(events), PrepareOptions.from_user(options)
+    parent = Run.open(warm_start) if warm_start else None
+    resolved = resolve_config(model, preset, config, settings, seed, parent.config if parent else None)
+    if parent and parent.folder.resolve().is_relative_to(folder.resolve()):
+        raise UserError(
+            f"--warm-start {warm_start} lies in {out}, whose runs are replaced; choose another --out."
+        )
+    _check_output(folder)
+
+    from ..models.dataset import open_dataset
+    from ..pipelines.prepare import build_dataset
+
+    simulated = not patterns
+    if simulated:
+        logger.info(
+            "No log was given, so this is a simulated shop: its shoppers, items and results are not real"
+        )
+        log, items = Shop().write(folder / "simulated")
+        patterns, prepare_options = [str(log)], prepare_options.model_copy(update={"items": str(items)})
+
+    def fit(stage: Path, options: PrepareOptions, config: TrainConfig, parent: Run | None) -> Run:
+        path, least = str(stage / "dataset"), MIN_TARGETS if config.learns else 0
+        build_dataset(patterns, path, options, beam_options, simulated=simulated, min_targets=least)
+        dataset = open_dataset(path)
+        if stored_plan(stage / "run") not in (None, plan_of(dataset, config, parent)):
+            _discard(stage / "run")
+        return train_run(dataset, stage / "run", config, parent)
+
+    fitted = fit(folder, prepare_options, resolved, parent)
+    held_out = fitted.dataset.manifest.split != "none"
+    evaluation = evaluate_run(fitted) if held_out else None
+    if held_out and refit:
+        logger.info("Refitting on every event")
+        everything = prepare_options.model_copy(update={"split": "none", "cutoff": None})
+        fitted = fit(folder / "final", everything, resolved.model_copy(update={"max_steps": None}), fitted)
+    return Outcome(evaluation, export_run(fitted, folder / "releases", evaluation))
+
+
+def _check_output(folder: Path) -> None:
+    """Refuses, before any work, a folder that is not new or an earlier `run`'s."""
+    kind = "the output of 'shortlist run'"
+    if not entries(folder, kind) <= _OWN_FOLDERS and not DatasetManifest.marks(folder / "dataset"):
+        raise occupied(folder, kind)
+
+    from ..pipelines import staging
+
+    for stage in (folder, folder / "final"):
+        staging.check_output(str(stage / "dataset"))
+        stored_plan(stage / "run")
+    release.check_output(folder / "releases")
+
+
+def _discard(run_folder: Path) -> None:
+    """Renames first, so that an interruption cannot leave half a run to be resumed."""
+    shutil.rmtree(run_folder.rename(run_folder.with_name(staging_name())))

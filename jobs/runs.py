@@ -1,0 +1,114 @@
+"""The run artefact, and the retriever that is assembled from one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow.parquet as pq
+
+from ..core.dataset import VOCABULARY, Dataset
+from ..core.errors import UserError
+from ..core.manifest import Manifest, Record
+from ..core.publishing import local_path
+from ..core.vocabulary import Vocabulary
+from ..models.config import TrainConfig
+from ..serving.blend import Blend, Catalogue
+from ..serving.retriever import Retriever
+from .paths import PathLike
+
+if TYPE_CHECKING:
+    from ..models.encoder import InterestEncoder
+    from ..models.live import LiveEncoder
+
+PLAN, HISTORY = "config.json", "history.json"
+
+
+class Plan(Record):
+    """What a run is asked to do. It is written first, and only the same plan may resume the run."""
+
+    config: TrainConfig
+    dataset_fingerprint: str
+    warm_start_fingerprint: str | None
+
+
+class RunManifest(Manifest):
+    kind: str = "run"
+    plan: Plan
+    fingerprint: str
+    dataset: str
+    dataset_from_run: str | None
+    """The same place as a relative path, which still holds when both folders are moved together."""
+    blend: Blend
+    steps: int
+    """Up to the check whose weights are kept."""
+    validation: dict[str, float] | None
+    trained_through: int | None
+    may_have_seen_held_out: bool
+    """Whether its warm start may have trained on this dataset's validation or test events."""
+
+
+def catalogue_of(dataset: Dataset) -> Catalogue:
+    return Catalogue(dataset.vocabulary, dataset.graph("neighbours"))
+
+
+def exact_retriever(catalogue: Catalogue, blend: Blend, encoder: "LiveEncoder") -> Retriever:
+    from ..models.exact import BruteForceIndex
+
+    return Retriever.of_encoder(catalogue, blend, encoder, encoder.item_vectors(), BruteForceIndex)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    manifest: RunManifest
+
+    @classmethod
+    def open(cls, path: PathLike) -> "Run":
+        return cls(local_path(path), RunManifest.load(local_path(path)))
+
+    @property
+    def config(self) -> TrainConfig:
+        return self.manifest.plan.config
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """Item ids only. A run keeps its own, so that it can warm-start another once its dataset is gone."""
+        return Vocabulary(pq.ParquetFile(self.folder / VOCABULARY).read())
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        from ..models.dataset import open_dataset
+
+        nearby = self.manifest.dataset_from_run
+        for path in [*([str(self.folder.resolve() / nearby)] if nearby else []), self.manifest.dataset]:
+            try:
+                dataset = open_dataset(path)
+            except UserError:
+                continue
+            if dataset.manifest.fingerprint == self.manifest.plan.dataset_fingerprint:
+                return dataset
+        raise UserError(
+            f"The dataset that {self.folder} was trained on is no longer at {self.manifest.dataset}; "
+            "prepare it there again, or train on the new one."
+        )
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return catalogue_of(self.dataset)
+
+    @cached_property
+    def encoder(self) -> "InterestEncoder":
+        from ..models.trainer import load_encoder
+
+        return load_encoder(self.folder, len(self.vocabulary), self.config)
+
+    def retriever(self, *, blend: bool = True) -> Retriever:
+        """With `blend=False`, the model alone; a counting baseline is the same either way."""
+        if not self.config.learns:
+            return Retriever(self.catalogue, self.manifest.blend)
+
+        from ..models.live import LiveEncoder
+
+        chosen = self.manifest.blend if blend else self.manifest.blend.model_alone()
+        return exact_retriever(self.catalogue, chosen, LiveEncoder(self.encoder))

@@ -1,0 +1,67 @@
+"""Resolving a training configuration from a preset, a file and single settings."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..core.errors import UserError
+from ..models.config import ENCODER_SETTINGS, TrainConfig, preset_settings
+from .paths import PathLike
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, str | None]:
+    """`--set KEY=VALUE` options. Values stay text, which the configuration's types then read."""
+    settings: dict[str, str | None] = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise UserError(f"--set {assignment} has no value; write it as --set KEY=VALUE.")
+        settings[key] = None if value.lower() in ("null", "none") else value
+    return settings
+
+
+def _read_file(path: PathLike) -> dict[str, Any]:
+    try:
+        # The base loader leaves values as text, so `off` and `1e-3` mean what they do after --set.
+        settings = yaml.load(Path(path).read_bytes(), yaml.BaseLoader) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(
+            f"{path} cannot be read ({' '.join(str(error).split())}); give a YAML or JSON file."
+        ) from None
+    if not isinstance(settings, dict):
+        raise UserError(f"{path} is not a mapping of settings to values; write lines such as 'interests: 4'.")
+    return dict(parse_assignments([f"{key}={value}" for key, value in settings.items()]))
+
+
+def resolve_config(
+    model: str | None,
+    preset: str | None,
+    config: PathLike | None,
+    settings: Mapping[str, Any] | None,
+    seed: int | None,
+    inherited: TrainConfig | None = None,
+) -> TrainConfig:
+    """Later sources win: the preset or the warm start's settings, the file, `settings`, the named options."""
+    named = {"model": model, "preset": preset, "seed": seed}
+    chosen = (_read_file(config) if config else {}) | dict(settings or {})
+    chosen |= {key: value for key, value in named.items() if value is not None}
+
+    kind = {key: chosen.get(key, getattr(inherited or TrainConfig(), key)) for key in ("model", "preset")}
+    base = preset_settings(**kind)
+    if inherited and all(getattr(inherited, key) == value for key, value in kind.items()):
+        base = inherited.model_dump(exclude={"max_steps"})
+    resolved = TrainConfig.from_user(base | chosen)
+
+    if resolved.model == "comirec" and resolved.weighting != "off":
+        raise UserError("comirec is desmil with the sample weights off; use --model desmil to set weighting.")
+    if inherited and resolved.learns:
+        if not inherited.learns:
+            raise UserError(f"A {inherited.model} run has no weights to warm-start from; name a model's run.")
+        for key in ENCODER_SETTINGS:
+            if getattr(resolved, key) != getattr(inherited, key):
+                raise UserError(
+                    f"A warm start cannot change {key} from {getattr(inherited, key)}; leave it as it is."
+                )
+    return resolved

@@ -1,0 +1,166 @@
+"""`shortlist train`."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow.parquet as pq
+
+from ..core.dataset import MIN_TARGETS, VOCABULARY, Dataset
+from ..core.errors import UserError
+from ..core.manifest import MANIFEST
+from ..core.publishing import entries, local_path, occupied, replacing, write_whole
+from ..evaluation.metrics import measure
+from ..evaluation.tuning import Tuner, untuned
+from ..models.config import TrainConfig
+from ..serving.blend import Blend
+from ..serving.retriever import Retriever
+from .paths import PathLike
+from .runs import HISTORY, PLAN, Plan, Run, RunManifest, catalogue_of, exact_retriever
+from .settings import resolve_config
+
+if TYPE_CHECKING:
+    from ..models.live import LiveEncoder
+
+logger = logging.getLogger(__name__)
+
+STOPPING_CASES = 3_000
+_BLIND_PASSES = 5
+
+
+def train(
+    dataset: PathLike,
+    out: PathLike,
+    *,
+    model: str | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    warm_start: PathLike | None = None,
+) -> RunManifest:
+    """Train a model and choose its blend. The same call again resumes an interrupted run."""
+    parent = Run.open(warm_start) if warm_start else None
+    resolved = resolve_config(model, preset, config, settings, seed, parent.config if parent else None)
+
+    from ..models.dataset import open_dataset
+
+    return train_run(open_dataset(dataset), local_path(out), resolved, parent).manifest
+
+
+def stored_plan(folder: Path) -> Plan | None:
+    """The plan of the run in `folder`, finished or not. Refuses a folder that holds something else."""
+    if not entries(folder, "a run"):
+        return None
+    try:
+        return Plan.model_validate_json((folder / PLAN).read_bytes())
+    except (OSError, ValueError):
+        raise occupied(folder, "a run") from None
+
+
+def plan_of(dataset: Dataset, config: TrainConfig, parent: Run | None) -> Plan:
+    return Plan(
+        config=config,
+        dataset_fingerprint=dataset.manifest.fingerprint,
+        warm_start_fingerprint=parent.manifest.fingerprint if parent else None,
+    )
+
+
+def train_run(dataset: Dataset, folder: Path, config: TrainConfig, parent: Run | None = None) -> Run:
+    plan, stored = plan_of(dataset, config, parent), stored_plan(folder)
+    if stored and stored != plan:
+        raise UserError(
+            f"{folder} holds a run of other data or settings; choose another --out, or delete it."
+        )
+    if RunManifest.marks(folder):
+        logger.info("%s is already trained", folder)
+        return Run.open(folder)
+    if config.learns and dataset.manifest.training_targets < MIN_TARGETS:
+        raise UserError(
+            f"Too few events: {dataset.path} has {dataset.manifest.training_targets} to learn from, "
+            f"where {MIN_TARGETS} are needed; give a longer log."
+        )
+    write_whole(folder / PLAN, plan.model_dump_json(indent=2).encode())
+    with replacing(folder / VOCABULARY) as partial:
+        pq.write_table(dataset.vocabulary.table.select(["item_id"]), partial)
+
+    tuner = None
+    if dataset.manifest.split != "none":
+        tuner = Tuner(catalogue_of(dataset), dataset.cases("valid"), config.keep_seen)
+    steps, encoder = _fit(dataset, folder, config, tuner, parent) if config.learns else (0, None)
+    blend, validation = _tune(tuner, config, encoder) if tuner else (_kept_blend(config, parent), None)
+
+    overlaps = parent is not None and config.learns and _may_overlap(parent, dataset)
+    if overlaps:
+        logger.warning(
+            "The warm start may have trained on this dataset's held-out events, which inflates metrics"
+        )
+    manifest = RunManifest(
+        plan=plan,
+        fingerprint=hashlib.sha256(plan.model_dump_json().encode()).hexdigest(),
+        dataset=dataset.path,
+        dataset_from_run=None if "://" in dataset.path else os.path.relpath(dataset.path, folder.resolve()),
+        blend=blend,
+        steps=steps,
+        validation=validation,
+        trained_through=dataset.manifest.trained_through,
+        may_have_seen_held_out=overlaps,
+    )
+    write_whole(folder / MANIFEST, manifest.to_bytes())
+    return Run(folder, manifest)
+
+
+def _fit(
+    dataset: Dataset, folder: Path, config: TrainConfig, tuner: Tuner | None, parent: Run | None
+) -> tuple[int, "LiveEncoder"]:
+    from ..models.batches import steps_per_pass
+    from ..models.live import LiveEncoder
+    from ..models.trainer import WarmStart, fit, load_encoder
+
+    def validate(encoder: LiveEncoder) -> float:
+        assert tuner
+        retriever = exact_retriever(tuner.catalogue, tuner.start.model_alone(), encoder)
+        return measure(retriever, tuner.cases.sample(STOPPING_CASES))["recall@50"]
+
+    if not tuner and not config.max_steps:
+        one_pass = steps_per_pass(dataset, config)
+        steps = max(one_pass, parent.manifest.steps // 4) if parent else _BLIND_PASSES * one_pass
+        config = config.model_copy(update={"max_steps": steps})
+    warm = WarmStart(parent.folder, parent.vocabulary.encode(dataset.vocabulary.item_ids)) if parent else None
+    progress = fit(dataset, config, folder, validate if tuner else None, warm)
+    write_whole(folder / HISTORY, progress.model_dump_json(indent=2).encode())
+    return progress.best.step, LiveEncoder(load_encoder(folder, dataset.manifest.items, config))
+
+
+def _tune(tuner: Tuner, config: TrainConfig, encoder: "LiveEncoder | None") -> tuple[Blend, dict[str, float]]:
+    def assemble(blend: Blend) -> Retriever:
+        return (
+            exact_retriever(tuner.catalogue, blend, encoder) if encoder else Retriever(tuner.catalogue, blend)
+        )
+
+    blend = tuner.blend(assemble) if encoder else tuner.baseline(config.model)
+    validation = measure(assemble(blend), tuner.cases)
+    logger.info(
+        f"Blend chosen on validation data (recall@50 {validation['recall@50']:.4f}): "
+        f"neighbours x {blend.neighbours:g}, popularity x {blend.popularity:g}, repeats x {blend.repeats:g}; "
+        f"seen items are {'kept' if blend.keep_seen else 'dropped'}"
+    )
+    return blend, validation
+
+
+def _kept_blend(config: TrainConfig, parent: Run | None) -> Blend:
+    same_kind = parent and (config.learns or parent.config.model == config.model)
+    blend = parent.manifest.blend if parent and same_kind else untuned(config.model)
+    return blend if config.keep_seen is None else blend.but(keep_seen=config.keep_seen)
+
+
+def _may_overlap(parent: Run, dataset: Dataset) -> bool:
+    if dataset.manifest.split == "none":
+        return False
+    if parent.manifest.plan.dataset_fingerprint == dataset.manifest.fingerprint:
+        return parent.manifest.may_have_seen_held_out
+    through, held_out_from = parent.manifest.trained_through, dataset.manifest.held_out_from
+    return through is None or held_out_from is None or through >= held_out_from
