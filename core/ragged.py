@@ -12,7 +12,7 @@ from scipy import sparse
 from .arrays import Bools, Floats, Ints
 
 
-def offsets_of(lengths: Ints) -> Ints:
+def offsets_of(lengths: Ints | Bools) -> Ints:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 

@@ -13,7 +13,7 @@ from .metrics import Scorer, measure
 
 TUNING_CASES = 6_000
 
-_POOL = 250
+_POOL = 160
 _SHAPE = {"decay": (0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
 _WEIGHTS = {
     "neighbours": (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 16.0),

@@ -52,6 +52,7 @@ def negative_distribution(counts: Ints, sampler: str) -> Floats:
     return mass
 
 
+@tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
 def training_batches(dataset: Dataset, config: TrainConfig, first_step: int = 0) -> tf.data.Dataset:
     """The endless stream of batches from `first_step` on."""
     visit_steps = _visit_steps(dataset, config)

@@ -14,6 +14,7 @@ from ..core.publishing import replacing
 from .desmil import Desmil
 
 BEST, LAST = "checkpoints/best.npz", "checkpoints/last.npz"
+_CLEAR_GAIN = 0.005
 
 
 class Check(Record):
@@ -40,6 +41,16 @@ class Progress(Record):
             return self.checks[-1]
         return max(self.checks, key=lambda check: check.recall or 0.0)
 
+    def stale_checks(self, since: int) -> int:
+        """How many of the latest checks, from step `since` on, have brought no clear gain in recall."""
+        stale, bar = 0, -1.0
+        for check in self.checks:
+            if check.recall is None or check.recall > bar:
+                stale, bar = 0, (check.recall or 0.0) * (1 + _CLEAR_GAIN)
+            elif check.step >= since:
+                stale += 1
+        return stale
+
 
 def _state(model: Desmil) -> list[keras.Variable]:
     return [*model.weights, *model.optimizer.variables]
@@ -57,11 +68,12 @@ def save(path: Path, model: Desmil, progress: Progress) -> None:
 
 def _open(path: Path) -> np.lib.npyio.NpzFile:
     try:
-        return np.lib.npyio.NpzFile(path)
-    except (OSError, BadZipFile):
+        archive: np.lib.npyio.NpzFile = np.load(path)
+    except (OSError, EOFError, ValueError, BadZipFile):
         raise UserError(
             f"The checkpoint {path} is missing or damaged; train again into a new folder."
         ) from None
+    return archive
 
 
 def load_variables(path: Path, variables: Iterable[keras.Variable]) -> None:

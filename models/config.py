@@ -36,7 +36,7 @@ class TrainConfig(Record):
     lookahead: int = Field(2, ge=1)
     user_balance: float = Field(0.5, ge=0, le=1)
     history_dropout: float = Field(0.4, ge=0, lt=1)
-    negatives: int = Field(1024, ge=1)
+    negatives: int = Field(512, ge=1)
     negative_sampler: Literal["root-count", "log-uniform"] = "root-count"
 
     # Optimisers

@@ -13,7 +13,7 @@ class LiveEncoder:
     def __init__(self, encoder: InterestEncoder) -> None:
         self.history: int = encoder.settings.history
         self._encoder = encoder
-        self._call = tf.function(encoder.call).get_concrete_function(
+        self._call = tf.function(encoder.call, autograph=False).get_concrete_function(
             tf.TensorSpec([None, self.history], tf.int32)
         )
 

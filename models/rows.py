@@ -77,4 +77,4 @@ class RowAdam(keras.layers.Layer):
         add_to_rows(table, rows, change)
 
 
-ROW_OPTIMIZERS = {"adagrad": RowAdagrad, "adam": RowAdam}
+ROW_OPTIMIZERS: dict[str, type[RowAdagrad | RowAdam]] = {"adagrad": RowAdagrad, "adam": RowAdam}

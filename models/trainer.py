@@ -40,7 +40,8 @@ class WarmStart:
 
 def compiled_steps(model: keras.Model, batches: tf.data.Dataset) -> Callable[[int], None]:
     """A function that takes a number of steps, each compiled by XLA, with no Python between them."""
-    step = tf.function(model.train_step, jit_compile=True).get_concrete_function(batches.element_spec)
+    step = tf.function(model.train_step, jit_compile=True, autograph=False)
+    step = step.get_concrete_function(batches.element_spec)
     iterator = iter(batches)
 
     def take_step(done: tf.Tensor) -> tuple[tf.Tensor]:
@@ -71,7 +72,7 @@ def fit(
         checkpoints.warm_start(warm.folder / BEST, model, warm.old_rows)
 
     one_pass = steps_per_pass(dataset, config)
-    interval = config.validate_every or min(max(one_pass, 20), 2_000)
+    interval = config.validate_every or min(max(2 * one_pass, 20), 2_000)
     last_step = config.max_steps or _MAX_PASSES * max(one_pass, interval)
     device = tf.DeviceSpec.from_string(model.encoder.embeddings.value.device).device_type
     until = "until validation recall stops rising" if validate else f"for {last_step:,} steps"
@@ -79,8 +80,7 @@ def fit(
 
     def finished() -> bool:
         # Before one whole pass, a flat stretch says more about the noise than about the model.
-        stale = [check for check in progress.checks if check.step > max(progress.best.step, one_pass - 1)]
-        return progress.step >= last_step or len(stale) >= config.patience
+        return progress.step >= last_step or progress.stale_checks(since=one_pass) >= config.patience
 
     take_steps = compiled_steps(model, training_batches(dataset, config, progress.step))
     encoder = LiveEncoder(model.encoder)

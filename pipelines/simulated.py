@@ -37,9 +37,9 @@ _BLOCK_USERS = 100_000
 
 @dataclass(frozen=True)
 class Shop:
-    users: int = 6_000
+    users: int = 4_000
     items: int = 2_160
-    events: int = 90_000
+    events: int = 60_000
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -98,7 +98,7 @@ class Shop:
 
         stocked = (self.items - shelf - 1) // self._shelves + 1
         on_sale = np.ceil(stocked * (_AT_OPENING + (1 - _AT_OPENING) * when)).astype(np.int64)
-        classic = (on_sale * rng.random(events) ** 2).astype(np.int64)
+        classic = (on_sale * rng.random(events) ** 2.5).astype(np.int64)
         place = np.where(rng.random(events) < 0.15, on_sale - rng.geometric(0.3, events), classic)
         in_style = place - place % len(_STYLES) + rng.integers(len(_STYLES), size=users)[user]
         place = np.where((rng.random(events) < 0.7) & (in_style < on_sale), in_style, place).clip(0)

@@ -3,17 +3,20 @@
 import hashlib
 import os
 import re
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import tensorflow as tf
 from apache_beam.io.filesystems import FileSystems
 
 from ..core.dataset import DatasetManifest
 from ..core.manifest import MANIFEST
-from ..core.publishing import STAGING, occupied, staging_name
+from ..core.publishing import STAGING, occupied
 from . import files
 
+_SCRATCH = f"{STAGING}dataset-"
 _OWN_FILE = re.compile(
     r"shortlist-train\.tfrecord-\d+-of-\d+|(cases|graph)-[a-z-]+-\d{5,}\.parquet"
     r"|vocabulary\.parquet|dataset_info\.json|features\.json"
@@ -29,9 +32,10 @@ def _names(folder: str) -> list[str]:
 def check_output(folder: str) -> None:
     """Refuses a folder that holds anything but a dataset, or what an interrupted `prepare` left."""
     names = _names(folder)
-    finished = [name for name in names if not name.startswith(STAGING)]
-    interrupted = names != finished and all(map(_OWN_FILE.fullmatch, finished))
-    if os.path.isfile(folder) or (names and not interrupted and not DatasetManifest.marks(folder, _read)):
+    ours = (
+        not names or any(name.startswith(_SCRATCH) for name in names) or DatasetManifest.marks(folder, _read)
+    )
+    if os.path.isfile(folder) or not ours:
         raise occupied(folder, "a dataset")
 
 
@@ -43,8 +47,8 @@ def _read(path: str) -> bytes:
 def staging(folder: str) -> Iterator[str]:
     """Yields a scratch folder inside `folder`. A failure leaves `folder` as it was."""
     check_output(folder)
-    existed = tf.io.gfile.exists(folder)
-    scratch = f"{folder}/{staging_name()}"
+    created = [] if "://" in folder else [path for path in Path(folder, "-").parents if not path.exists()]
+    scratch = f"{folder}/{_SCRATCH}{uuid.uuid4().hex}"
     FileSystems.mkdirs(scratch)
     try:
         yield scratch
@@ -53,8 +57,9 @@ def staging(folder: str) -> Iterator[str]:
         # While a half-replaced dataset has no manifest, the scratch folder is what marks it as ours.
         if MANIFEST in names or not any(map(_OWN_FILE.fullmatch, names)):
             tf.io.gfile.rmtree(scratch)
-        if not existed and tf.io.gfile.isdir(folder) and not _names(folder):
-            tf.io.gfile.rmtree(folder)
+        with suppress(OSError):
+            for path in created:
+                path.rmdir()
 
 
 def fingerprint(folder: str) -> str:
@@ -74,5 +79,5 @@ def publish(built: str, folder: str, manifest: DatasetManifest) -> None:
     for group in (names, [MANIFEST]):
         FileSystems.rename([f"{built}/{name}" for name in group], [f"{folder}/{name}" for name in group])
     for name in old:
-        if name.startswith(STAGING) and not built.startswith(f"{folder}/{name}/"):
+        if name.startswith(_SCRATCH) and not built.startswith(f"{folder}/{name}/"):
             tf.io.gfile.rmtree(f"{folder}/{name}")

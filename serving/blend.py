@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, Ints
 from ..core.manifest import Record
 from ..core.ragged import Ragged
 from ..core.vocabulary import Vocabulary
@@ -69,7 +69,7 @@ class Catalogue:
         affinity.sort_indices()
         return affinity
 
-    def neighbour_term(self, affinity: Floats, item_index: np.typing.ArrayLike, discount: float) -> Floats:
+    def neighbour_term(self, affinity: Floats, item_index: Ints, discount: float) -> Floats:
         term: Floats = np.log1p(50 * affinity * np.exp(-discount * self._log_counts.take(item_index)))
         return term
 

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import logging
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -137,7 +138,7 @@ def _verified(folder: Path) -> ReleaseManifest:
     return manifest
 
 
-def load_release(releases: str | Path, *, blend: bool = True) -> Release:
+def load_release(releases: str | os.PathLike[str], *, blend: bool = True) -> Release:
     """The live release: the sound one with the highest number. `blend=False` ranks by the model alone."""
     releases = local_path(releases)
     numbers = _numbers(releases) if releases.is_dir() else []

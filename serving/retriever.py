@@ -155,7 +155,7 @@ class Retriever:
     def _pool(
         self, found: Ints, terms: dict[int, sparse.csr_array], banned: sparse.csr_array, n: int
     ) -> Ints:
-        """[histories, n or more] the distinct eligible items that were found or have a term, in index order."""
+        """[histories, n or more] the eligible items that were found or have a term, in index order."""
         searched = Ragged(found[found >= 0], offsets_of((found >= 0).sum(axis=1)))
         pool = sum(terms.values(), searched.matrix(len(self.catalogue)))
         if banned.nnz:
@@ -186,7 +186,8 @@ def _top(scores: Floats, n: int) -> Ints:
     bits = scores.astype(np.float32).view(np.int32).astype(np.int64)
     # As integers, positive floats are in order and negative ones in reverse, so one key sorts by both.
     keys = (-np.where(bits < 0, -(bits & 0x7FFFFFFF), bits) << 32) + np.arange(scores.shape[1])
-    return np.sort(np.partition(keys, n - 1)[:, :n]) & 0xFFFFFFFF
+    columns: Ints = np.sort(np.partition(keys, n - 1)[:, :n]) & 0xFFFFFFFF
+    return columns
 
 
 def _chunks(lengths: Ints, depths: Ints) -> Iterator[Ints]:

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from shortlist.evaluation.metrics import measure
+from shortlist.evaluation.tuning import Tuner
+from shortlist.jobs import evaluate, prepare, train
+from shortlist.jobs.runs import Run
+from shortlist.serving.retriever import Retriever
+from tests.helpers import DAY, write_csv
+
+
+def baseline(tmp_path, rows, model, **options):
+    prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / "dataset", **options)
+    blend = train(tmp_path / "dataset", tmp_path / "run", model=model).blend
+    return blend, evaluate(tmp_path / "run", baselines=False).metrics
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_validation_decides_whether_seen_items_are_kept(tmp_path, repeats):
+    rng, rows = np.random.default_rng(0), []
+    for user in range(200):
+        own = rng.choice(400, 8, replace=False)
+        rows += [(user, own[time % 3 if repeats else time], time + 1) for time in range(8)]
+    blend, metrics = baseline(tmp_path, rows, "repeat")
+    assert blend.keep_seen == repeats
+    assert (metrics["recall@5"] == pytest.approx(1)) == repeats
+
+
+def test_popularity_follows_the_fashion_where_validation_shows_one(tmp_path):
+    rng = np.random.default_rng(0)
+    days = np.sort(rng.random(8_000)) * 100
+    rows = [
+        (
+            rng.integers(1_500),
+            f"{'new' if day > 80 else 'old'}-{rng.integers(50)}",
+            1_700_000_000 + int(day * DAY),
+        )
+        for day in days
+    ]
+    blend, metrics = baseline(tmp_path, rows, "popular", split="temporal")
+    assert blend.half_life <= 14
+    assert metrics["recall@50"] > 0.9
+
+
+def test_neighbours_learn_what_follows_what(tmp_path):
+    rows = [(user, (user * 7 + time) % 300, time + 1) for user in range(400) for time in range(7)]
+    assert baseline(tmp_path, rows, "neighbours")[1]["hr@1"] == pytest.approx(1)
+
+
+def test_the_chosen_blend_beats_the_model_alone_and_each_baseline_on_validation_data(job):
+    run = Run.open(job / "run")
+    tuner = Tuner(run.catalogue, run.dataset.cases("valid"))
+    assert measure(run.retriever(), tuner.cases) == pytest.approx(run.manifest.validation)
+    assert run.manifest.validation["ndcg@50"] > measure(run.retriever(blend=False), tuner.cases)["ndcg@50"]
+    for name in ("neighbours", "popular", "repeat"):
+        assert (
+            run.manifest.validation["recall@50"]
+            > measure(Retriever(run.catalogue, tuner.baseline(name)), tuner.cases)["recall@50"]
+        )

@@ -1,0 +1,154 @@
+import gzip
+import json
+import logging
+
+import pytest
+
+from shortlist.jobs import UserError, prepare
+from shortlist.jobs.cli import main
+from shortlist.jobs.settings import parse_assignments, resolve_config
+from tests.helpers import random_events, snapshot, write_csv
+
+
+@pytest.fixture
+def shortlist(capfd):
+    """Runs a command line, and returns its exit status, output and errors."""
+
+    def call(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, *capfd.readouterr()
+
+    yield call
+    logging.getLogger("shortlist").handlers.clear()
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A folder of bad logs, a good one, a dataset and somebody's files."""
+    home = tmp_path_factory.mktemp("home")
+    rows = random_events()
+    prepare(write_csv(home / "good.csv", rows), home / "job/dataset")
+    write_csv(home / "no-item.csv", rows, ["user_id", "thing", "timestamp"])
+    write_csv(home / "bad-time.csv", [*rows, ("u", "i", "noon")])
+    write_csv(home / "header.csv", [])
+    write_csv(home / "blank.csv", [("", "i", 1)])
+    write_csv(home / "single.csv", [(user, "i", 1) for user in range(50)])
+    write_csv(home / "few.csv", [("u", item, time) for time, item in enumerate("abcde", 1)])
+    write_csv(home / "ragged.csv", [*rows, ("u", "i", 1, "extra")])
+    write_csv(home / "strangers.csv", [("x", "y")], ["item_id", "title"])
+    (home / "empty.csv").touch()
+    (home / "latin.csv").write_bytes("user,item\nu,Größe\n".encode("latin-1"))
+    (home / "wide.csv").write_bytes("user,item\nu,i\n".encode("utf-16"))
+    (home / "cut.csv.gz").write_bytes(gzip.compress((home / "good.csv").read_bytes())[:-200])
+    (home / "text.parquet").write_text("user,item\n")
+    (home / "mine").mkdir()
+    (home / "mine/manifest.json").write_text('{"name": "my app"}')
+    (home / "mine/config.json").write_text("{}")
+    return home
+
+
+MISTAKES = {
+    "run missing.csv --out job": "No file matches missing.csv",
+    "run mine --out job": "is a folder",
+    "run no-item.csv --out job": "--item-col",
+    "run good.csv --time-col when --out job": "no column 'when'",
+    "run bad-time.csv --out job": "'noon' in data row",
+    "run empty.csv --out job": "is empty",
+    "run header.csv --out new": "no rows",
+    "run blank.csv --out job": "1 with no user",
+    "run single.csv --out job": "Too few events",
+    "run few.csv --out job": "Too few events",
+    "run ragged.csv --out job": "Expected 3 columns",
+    "run latin.csv --out job": "UTF-8",
+    "run wide.csv --out job": "UTF-8",
+    "run cut.csv.gz --out job": "cannot be read",
+    "run text.parquet --out job": "cannot be read",
+    "run good.csv --items strangers.csv --out job": "describes none",
+    "run good.csv --split sideways --out job": "'leave-one-out'",
+    "run good.csv --cutoff 1999-01-01 --out job": "no event to train on",
+    "run good.csv --model bert --out job": "'desmil'",
+    "run good.csv --set intrests=3 --out job": "intrests: unknown",
+    "run good.csv --set interests=0 --out job": "interests",
+    "run good.csv --set interests --out job": "KEY=VALUE",
+    "run good.csv --config missing.yaml --out job": "missing.yaml cannot be read",
+    "run good.csv --out mine": "holds something other",
+    "run good.csv --out good.csv": "holds something other",
+    "prepare good.csv --out mine": "holds something other",
+    "prepare good.csv --out good.csv": "holds something other",
+    "prepare good.csv --out new -- --runner=Nonesuch": "Beam refuses",
+    "train job/dataset --out mine": "holds something other",
+    "train job/dataset --out job/dataset": "holds something other",
+    "train mine --out new": "not a finished dataset",
+    "evaluate job/dataset": "not a finished run",
+    "export JOB/final/run --out mine": "holds something other",
+    "evaluate JOB/final/run": "none is left to test",
+    "train JOB/dataset --out JOB/run --seed 5": "other data or settings",
+    "train job/dataset --out new --warm-start JOB/run --set dim=8": "cannot change dim",
+    "serve mine": "holds no release",
+    "recommend JOB/releases --events good.csv --out good.csv": "one of the event files",
+    "recommend JOB/releases --events good.csv --out out.xlsx": ".csv or .parquet",
+    "recommend JOB/releases --events bad-time.csv --out few.csv": "'noon'",
+}
+
+
+@pytest.mark.parametrize("command", MISTAKES)
+def test_a_mistake_is_one_line_with_status_2_and_damages_nothing(shortlist, home, job, command, monkeypatch):
+    monkeypatch.chdir(home)
+    before = snapshot(home)
+    status, output, errors = shortlist(*(word.replace("JOB", str(job)) for word in command.split()))
+    assert (status, output) == (2, "")
+    assert errors.splitlines()[-1].startswith("Error: ")
+    assert MISTAKES[command] in errors.splitlines()[-1]
+    assert "Traceback" not in errors
+    assert snapshot(home) == before
+
+
+def test_evaluate_prints_one_json_object(shortlist, job):
+    status, output, _ = shortlist("evaluate", job / "run", "--json", "--drop-seen", "--no-blend")
+    printed = json.loads(output)
+    assert status == 0
+    assert set(printed["metrics"]) == {
+        f"{name}@{k}" for name in ("recall", "hr", "ndcg") for k in (1, 5, 10, 20, 50)
+    }
+    assert (printed["protocol"]["keep_seen"], printed["protocol"]["blend"]) == (False, False)
+    assert printed["users"] == json.loads((job / "dataset/manifest.json").read_text())["scored_users"]["test"]
+
+
+def test_the_stages_chain_by_hand_and_titles_stay_text(shortlist, home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    items = write_csv("items.csv", [(f"i{k}", "[bold]Tea\x1b[2J") for k in range(30)], ["id", "name"])
+    status, output, _ = shortlist(
+        "run", home / "good.csv", "--items", items, "--model", "popular", "--out", "job"
+    )
+    assert status == 0
+    assert "[bold]Tea [2J" in output
+    for command in (
+        f"prepare {home}/good.csv --out d --split none -- --runner=FnApiRunner",
+        "train d --out r --warm-start job/run",
+        "export r --out releases",
+        f"recommend releases --events {home}/good.csv -n 3 --out out.csv --keep-seen",
+    ):
+        assert shortlist(*command.split())[0] == 0
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 1 + 3 * 60
+
+
+def test_later_sources_of_settings_win(tmp_path):
+    (tmp_path / "config.yaml").write_text(
+        "preset: paper\ndim: 8\nhistory: 9\nweighting: off\nlearning_rate: 1e-2\n"
+    )
+    settings = parse_assignments(["history=5", "seed=1", "validate_every=null"])
+    config = resolve_config(None, None, tmp_path / "config.yaml", settings, seed=2)
+    assert (config.batch_size, config.dim, config.history, config.seed) == (128, 8, 5, 2)
+    assert (config.weighting, config.learning_rate, config.validate_every) == ("off", 0.01, None)
+
+
+def test_a_runs_resolved_config_can_be_given_back(job, tmp_path):
+    stored = json.loads((job / "run/config.json").read_text())["config"]
+    (tmp_path / "config.json").write_text(json.dumps(stored))
+    assert resolve_config(None, None, tmp_path / "config.json", None, None).model_dump() == stored
+
+
+def test_comirec_cannot_have_weights():
+    with pytest.raises(UserError, match="weights off"):
+        resolve_config("comirec", None, None, {"weighting": "batch"}, None)

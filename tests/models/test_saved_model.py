@@ -1,0 +1,72 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from shortlist.jobs.runs import Run
+
+PADDED = [["", "", "", "sku-3", "sku-9", "sku-0"], ["sku-3", "unheard of", "sku-9", "sku-0", "", ""]]
+FULL = [f"sku-{item}" for item in range(6)]
+
+
+@pytest.fixture(scope="module")
+def graph(job):
+    return saved_model_pb2.SavedModel.FromString(
+        (job / "releases/1/saved_model.pb").read_bytes()
+    ).meta_graphs[0]
+
+
+def test_it_runs_in_the_cpp_runtime_of_a_process_without_this_package(job, graph):
+    signature = graph.signature_def["serving_default"]
+    request = {
+        "library": str(Path(tf.__file__).with_name("libtensorflow_cc.so.2")),
+        "folder": str(job / "releases/1"),
+        "input": signature.inputs["item_ids"].name,
+        "output": signature.outputs["interests"].name,
+        "item_ids": [*PADDED, FULL],
+    }
+    command = [sys.executable, "-I", "-S", Path(__file__).with_name("cpp_runtime.py")]
+    found = json.loads(subprocess.check_output(command, input=json.dumps(request), text=True))
+
+    run = Run.open(job / "final/run")
+    expected = run.encoder(np.array([run.vocabulary.lookup(row) for row in (PADDED[0], PADDED[0], FULL)]))
+    np.testing.assert_allclose(np.reshape(found, expected.shape), expected, atol=1e-5)
+
+
+def test_it_needs_neither_xla_nor_python_and_holds_only_the_encoder(job, graph):
+    functions = graph.graph_def.library.function
+    nodes = [*graph.graph_def.node, *(node for function in functions for node in function.node_def)]
+    assert "LookupTableFindV2" in {node.op for node in nodes}
+    assert not [node.op for node in nodes if "PyFunc" in node.op or "Xla" in node.op]
+    assert not [
+        part.attr
+        for part in [*nodes, *functions]
+        if "_XlaMustCompile" in part.attr and part.attr["_XlaMustCompile"].b
+    ]
+    stored = tf.train.list_variables(str(job / "releases/1/variables/variables"))
+    items = len(Run.open(job / "final/run").vocabulary)
+    assert sorted(shape for _, shape in stored if shape[:1] == [items]) == [[items, 1], [items, 16]]
+
+
+def test_a_history_gives_the_same_vectors_alone_and_in_a_mixed_batch(job):
+    saved = tf.saved_model.load(str(job / "releases/1"))
+    serve = saved.signatures["serving_default"]
+    mixed = serve(item_ids=tf.constant([FULL, [""] * 6, *PADDED]))
+    assert mixed["known"].numpy().tolist() == [6, 0, 3, 3]
+    np.testing.assert_allclose(
+        serve(item_ids=tf.constant(PADDED[:1]))["interests"][0], mixed["interests"][2], atol=1e-5
+    )
+
+
+def test_tfrs_works_in_a_process_that_touched_tf_keras_first():
+    code = (
+        "import numpy as np, tensorflow as tf; assert tf.keras.version().startswith('3');"
+        "from shortlist.models.exact import BruteForceIndex; assert tf.keras.version().startswith('3');"
+        "print(BruteForceIndex(np.eye(3, dtype='f4')).search(np.array([[1, 3, 2]], 'f4'), 2))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[[1 2]]"

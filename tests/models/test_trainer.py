@@ -1,0 +1,105 @@
+import json
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from shortlist.jobs import UserError, prepare, train
+from shortlist.jobs.runs import Run
+from shortlist.models.config import TrainConfig
+from shortlist.models.dataset import open_dataset
+from shortlist.models.trainer import fit
+from tests.helpers import TINY, assert_same_weights, best_weights, random_events, write_csv
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trainer")
+    prepare(write_csv(folder / "log.csv", random_events(users=100)), folder / "dataset", shards=3)
+    return open_dataset(folder / "dataset")
+
+
+def scripted(*recalls):
+    """A validation that reports these recalls, and is then killed."""
+    remaining = list(recalls)
+
+    def validate(_):
+        if not remaining:
+            raise KeyboardInterrupt
+        return remaining.pop(0)
+
+    return validate
+
+
+@pytest.mark.parametrize("preset", [{}, {"weighting": "coordinates", "item_optimizer": "adam"}])
+def test_killed_and_resumed_equals_uninterrupted(dataset, tmp_path, preset):
+    config = TrainConfig(**TINY | preset | {"validate_every": 11, "patience": 2})
+    recalls = [0.1, 0.3, 0.2, 0.4, 0.39, 0.38, 0.9]
+    whole = fit(dataset, config, tmp_path / "whole", scripted(*recalls))
+    with pytest.raises(KeyboardInterrupt):
+        fit(dataset, config, tmp_path / "resumed", scripted(*recalls[:3]))
+    resumed = fit(dataset, config, tmp_path / "resumed", scripted(*recalls[3:]))
+
+    assert (whole.best.step, whole.step) == (resumed.best.step, resumed.step) == (44, 66)
+    assert [check.terms for check in whole.checks] == [check.terms for check in resumed.checks]
+    assert_same_weights(tmp_path / "whole", tmp_path / "resumed")
+    assert best_weights(tmp_path / "whole")["adam/iteration"] == 44
+
+
+def test_divergence_is_an_error_and_not_a_model(dataset, tmp_path):
+    config = TrainConfig(**TINY | {"temperature": None, "item_learning_rate": 1e30, "max_steps": 5})
+    with pytest.raises(UserError, match="diverged"):
+        fit(dataset, config, tmp_path, None)
+
+
+def test_tensorboard_and_the_history_hold_the_same_curves(job):
+    checks = json.loads((job / "run/history.json").read_text())["checks"]
+    board = EventAccumulator(str(job / "run/tensorboard"), {"tensors": 0}).Reload()
+    assert set(board.Tags()["tensors"]) == {"loss", "hsic", "recall@50"}
+    assert [event.step for event in board.Tensors("loss")] == [check["step"] for check in checks]
+    assert checks[-1]["terms"]["loss"] < checks[0]["terms"]["loss"]
+
+
+def test_a_warm_start_keeps_each_surviving_items_vector(dataset, tmp_path):
+    train(dataset.path, tmp_path / "old", settings=TINY | {"max_steps": 30})
+    # Reverses the items' order of popularity, drops some and adds others.
+    rows = [(user, f"i{34 - int(item[1:])}", time) for user, item, time in random_events(seed=5)]
+    prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / "grown", split="none")
+    still = {"max_steps": 1, "item_learning_rate": 1e-12, "learning_rate": 1e-12}
+    manifest = train(tmp_path / "grown", tmp_path / "new", warm_start=tmp_path / "old", settings=still)
+
+    old, new = Run.open(tmp_path / "old"), Run.open(tmp_path / "new")
+    before, after = (
+        dict(zip(run.vocabulary.item_ids.to_pylist(), run.encoder.item_vectors().numpy(), strict=True))
+        for run in (old, new)
+    )
+    assert before.keys() - after.keys()
+    assert after.keys() - before.keys()
+    for item in before.keys() & after.keys():
+        np.testing.assert_allclose(after[item], before[item], atol=1e-7)
+    np.testing.assert_allclose(new.encoder.w1.numpy(), old.encoder.w1.numpy(), atol=1e-7)
+    assert (manifest.blend, new.config.dim) == (old.manifest.blend, TINY["dim"])
+
+
+def test_sampled_training_recovers_the_true_log_odds_of_zipf_items(tmp_path):
+    chance = 1 / np.arange(1, 41)
+    targets = np.random.default_rng(0).choice(40, 20_000, p=chance / chance.sum())
+    rows = [
+        (user, item, time)
+        for user, target in enumerate(targets)
+        for time, item in enumerate(["0", target], 1)
+    ]
+    prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / "dataset", split="none")
+    settings = TINY | {
+        "lookahead": 1,
+        "negative_sampler": "log-uniform",
+        "negatives": 200,
+        "max_steps": 1_200,
+    }
+    train(tmp_path / "dataset", tmp_path / "run", model="comirec", settings=settings | {"interests": 1})
+
+    run = Run.open(tmp_path / "run")
+    scores = run.encoder.item_vectors().numpy() @ run.encoder(np.array([[-1] * 5 + [0]]))[0, 0].numpy()
+    counts = np.bincount(targets)[np.array(run.vocabulary.item_ids.to_pylist(), int)]
+    # With no correction the slope is near 0, and with its sign flipped, near -1.
+    assert np.polyfit(np.log(counts), scores, 1)[0] == pytest.approx(1, abs=0.15)

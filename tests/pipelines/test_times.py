@@ -1,0 +1,54 @@
+from datetime import UTC, date, datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from shortlist.jobs import UserError
+from shortlist.pipelines.times import TimeReader
+
+NOON = int(datetime(2024, 3, 31, 12, tzinfo=UTC).timestamp()) * 10**9
+
+
+def read(values, unit=None):
+    column = values if isinstance(values, pa.Array) else pa.array(values)
+    return TimeReader(unit).read(column, np.arange(len(column)), "log.csv").tolist()
+
+
+@pytest.mark.parametrize(
+    ("value", "after_noon"),
+    [
+        ("1711886400", 0),
+        ("1711886400.001", 10**6),
+        ("1711886400001", 10**6),
+        ("1711886400000001", 10**3),
+        ("1711886400000000001", 1),
+        (1711886400001, 10**6),
+        (1711886400.5, 5 * 10**8),
+        ("2024-03-31T12:00:00Z", 0),
+        ("2024-03-31 12:00:00.001", 10**6),
+        ("2024-03-31 12:00", 0),
+        ("2024-03-31 12:00:00 UTC", 0),
+        ("2024-03-31T14:00:00+02:00", 0),
+        ("2024-03-31", -12 * 3600 * 10**9),
+        (datetime(2024, 3, 31, 12), 0),
+        (date(2024, 3, 31), -12 * 3600 * 10**9),
+    ],
+)
+def test_every_accepted_form_gives_the_exact_instant(value, after_noon):
+    assert read([value]) == [NOON + after_noon]
+
+
+def test_forms_may_be_mixed_in_a_column():
+    assert read(["2024-03-31T13:00:00+01:00", "1711886400", "2024-03-31 12:00:00"]) == [NOON] * 3
+
+
+def test_a_named_unit_overrides_the_size_of_the_numbers():
+    assert read(["5", "9000000001"], "ms") == [5 * 10**6, 9000000001 * 10**6]
+
+
+@pytest.mark.parametrize("bad", ["yesterday", "01/02/2024", "1.7E+09", "2024-13-01", "9" * 20])
+def test_an_unreadable_time_is_named_with_its_row(bad):
+    with pytest.raises(UserError, match=r"data row 3 of log\.csv") as error:
+        read(["1711886400", "2024-03-31", bad, "1711886401"])
+    assert bad in str(error.value)

@@ -1,0 +1,128 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from shortlist.core.ragged import Ragged
+from shortlist.core.vocabulary import Vocabulary
+from shortlist.models.exact import BruteForceIndex
+from shortlist.serving.blend import Blend, Catalogue
+from shortlist.serving.index import FaissIndex
+from shortlist.serving.retriever import SOURCES, Retriever
+
+ITEMS = 700
+rng = np.random.default_rng(0)
+COUNTS = np.sort(rng.integers(1, 500, ITEMS))[::-1]
+RECENT = rng.random(ITEMS).astype("f4") * COUNTS
+GRAPH = sparse.random_array((ITEMS, ITEMS), density=0.02, rng=rng, dtype="f4", format="csr") * 20
+VECTORS, INTERESTS = rng.normal(size=(ITEMS, 5)).astype("f4"), rng.normal(size=(ITEMS, 3, 5)).astype("f4")
+INTERESTS[..., -1] = 1
+CATALOGUE = Catalogue(Vocabulary(pa.table({"count": COUNTS, "recent_7d": RECENT})), GRAPH)
+
+
+class LastItemEncoder:
+    history = 4
+
+    def __call__(self, histories):
+        return INTERESTS[histories[:, -1]]
+
+
+def retriever(blend, make_index=FaissIndex.exact):
+    if make_index is None:
+        return Retriever(CATALOGUE, blend)
+    return Retriever.of_encoder(CATALOGUE, blend, LastItemEncoder(), VECTORS, make_index)
+
+
+def every_score(history, blend, with_model):
+    """The blend's formula over the whole catalogue."""
+    popularity = np.log1p((RECENT if blend.half_life else COUNTS) + 0.001 * COUNTS)
+    if not history:
+        return popularity
+    weights = GRAPH.toarray() * COUNTS[:, None] ** -0.6 * COUNTS**-blend.discount
+    affinity = sum(blend.decay**age * weights[item] for age, item in enumerate(history[::-1][:30]))
+    repeats = sum(0.995**age * np.eye(ITEMS)[item] for age, item in enumerate(history[::-1]))
+    model = (VECTORS @ INTERESTS[history[-1]].T).max(axis=1) if with_model else 0
+    return (
+        model
+        + blend.neighbours * np.log1p(50 * affinity)
+        + blend.popularity * popularity
+        + blend.repeats * np.log1p(repeats)
+    )
+
+
+LISTS = st.lists(st.integers(-1, 60), max_size=35)
+WEIGHT = st.sampled_from([0.0, 0.5, 3.0])
+BLENDS = st.builds(
+    Blend, neighbours=WEIGHT, popularity=WEIGHT, repeats=WEIGHT, decay=st.just(0.7), discount=st.just(0.2),
+    half_life=st.sampled_from([None, 7]), keep_seen=st.booleans(),
+)  # fmt: skip
+
+
+@pytest.mark.parametrize("make_index", [FaissIndex.exact, BruteForceIndex, None])
+@given(
+    requests=st.lists(st.tuples(LISTS, LISTS), min_size=1, max_size=4),
+    blend=BLENDS,
+    n=st.sampled_from([1, 20]),
+)
+def test_the_top_n_is_that_of_scoring_every_item(make_index, requests, blend, n):
+    histories, excluded = (Ragged.from_lists(lists) for lists in zip(*requests, strict=True))
+    found = retriever(blend, make_index).retrieve(histories, n, excluded)
+    for row, (history, exclude) in enumerate(requests):
+        history = [item for item in history if item >= 0]
+        scores = every_score(history, blend, make_index is not None)
+        scores[[item for item in exclude if item >= 0] + history * (not blend.keep_seen)] = -np.inf
+        assert len(set(found.item_index[row])) == n
+        np.testing.assert_allclose(found.score[row], np.sort(scores)[::-1][:n], atol=1e-4)
+        np.testing.assert_allclose(found.score[row], scores[found.item_index[row]], atol=1e-4)
+
+
+def test_excluding_the_top_500_gives_the_next_ones():
+    blended, history = retriever(Blend(neighbours=1.0, keep_seen=True)), Ragged.from_lists([[3, 8]])
+    ranked = blended.retrieve(history, ITEMS).item_index[0].tolist()
+    assert (
+        blended.retrieve(history, 50, Ragged.from_lists([ranked[:500]])).item_index[0].tolist()
+        == ranked[500:550]
+    )
+
+
+@pytest.mark.parametrize("eligible", [0, 3])
+def test_a_short_list_ends_in_no_item_and_never_in_a_banned_one(eligible):
+    found = retriever(Blend()).retrieve(Ragged.from_lists([range(eligible, ITEMS)]), 5)
+    assert sorted(found.item_index[0, :eligible]) == list(range(eligible))
+    assert (found.item_index[0, eligible:] == -1).all()
+
+
+def test_a_missing_search_result_is_not_read_as_the_last_item():
+    class Partial:
+        def search(self, queries, k):
+            return np.tile([5] + [-1] * (k - 1), (len(queries), 1))
+
+    found = retriever(Blend(), lambda _: Partial()).retrieve(Ragged.from_lists([[1]]), 3)
+    assert found.item_index.tolist() == [[5, -1, -1]]
+
+
+def test_each_candidate_names_its_interest_and_what_brought_it():
+    history = Ragged.from_lists([[3, 8], []])
+    blend = Blend(neighbours=3.0, repeats=30.0, keep_seen=True)
+    found, alone = (
+        retriever(blend).retrieve(history, 40),
+        retriever(blend.model_alone()).retrieve(history, 40),
+    )
+    expected = [
+        "model" if item in alone.item_index[0] else "repeat" if item in (3, 8) else "neighbours"
+        for item in found.item_index[0]
+    ]
+    assert [SOURCES[source] for source in found.source[0]] == expected
+    assert len(set(expected)) == 3
+    assert (
+        found.interest[0].tolist() == (VECTORS[found.item_index[0]] @ INTERESTS[8].T).argmax(axis=1).tolist()
+    )
+    assert ({SOURCES[source] for source in found.source[1]}, set(found.interest[1])) == ({"popular"}, {-1})
+
+
+def test_equal_scores_go_to_the_more_frequent_item():
+    assert retriever(Blend(popularity=1.0), None).retrieve(Ragged.from_lists([[1]]), 300).item_index[
+        0
+    ].tolist() == [0, *range(2, 301)]
