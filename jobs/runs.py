@@ -14,6 +14,7 @@ from ..core.publishing import local_path
 from ..core.vocabulary import Vocabulary
 from ..models.config import TrainConfig
 from ..serving.blend import Blend, Catalogue
+from ..serving.index import FaissIndex
 from ..serving.retriever import Retriever
 from .paths import PathLike
 
@@ -53,9 +54,7 @@ def catalogue_of(dataset: Dataset) -> Catalogue:
 
 
 def exact_retriever(catalogue: Catalogue, blend: Blend, encoder: "LiveEncoder") -> Retriever:
-    from ..models.exact import BruteForceIndex
-
-    return Retriever.of_encoder(catalogue, blend, encoder, encoder.item_vectors(), BruteForceIndex)
+    return Retriever.of_encoder(catalogue, blend, encoder, encoder.item_vectors(), FaissIndex.exact)
 
 
 @dataclass(frozen=True)

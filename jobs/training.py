@@ -117,12 +117,14 @@ def _fit(
     dataset: Dataset, folder: Path, config: TrainConfig, tuner: Tuner | None, parent: Run | None
 ) -> tuple[int, "LiveEncoder"]:
     from ..models.batches import steps_per_pass
+    from ..models.exact import BruteForceIndex
     from ..models.live import LiveEncoder
     from ..models.trainer import WarmStart, fit, load_encoder
 
     def validate(encoder: LiveEncoder) -> float:
         assert tuner
-        retriever = exact_retriever(tuner.catalogue, tuner.start.model_alone(), encoder)
+        blend, vectors = tuner.start.model_alone(), encoder.item_vectors()
+        retriever = Retriever.of_encoder(tuner.catalogue, blend, encoder, vectors, BruteForceIndex)
         return measure(retriever, tuner.cases.sample(STOPPING_CASES))["recall@50"]
 
     if not tuner and not config.max_steps:

@@ -24,7 +24,7 @@ class TrainConfig(Record):
     dim: int = Field(64, ge=2)
     interests: int = Field(4, ge=1)
     history: int = Field(20, ge=1)
-    attention_width: int = Field(32, ge=1)
+    attention_width: int = Field(16, ge=1)
     positions_from: Literal["newest", "oldest"] = "newest"
     pool_positions: bool = False
     item_bias: bool = True

@@ -13,7 +13,7 @@ from ..core.arrays import Floats, Ints
 with patch.object(tf, "keras", tf_keras):
     import tensorflow_recommenders as tfrs
 
-_SCORES_AT_ONCE = 1 << 24
+_SCORES_AT_ONCE = 1 << 22
 
 
 class BruteForceIndex:

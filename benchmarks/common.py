@@ -1,0 +1,54 @@
+"""What the benchmarks share: the real logs, timed commands and Markdown tables."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+SHORTLIST = Path(sys.executable).with_name("shortlist")
+
+
+def real_log(name: str) -> Path:
+    """A log under the folder that SHORTLIST_DATA names; docs/benchmarks.md says where each comes from."""
+    if "SHORTLIST_DATA" not in os.environ:
+        sys.exit("Set SHORTLIST_DATA to the folder of real logs.")
+    return Path(
+        os.environ["SHORTLIST_DATA"], name, "ratings.csv" if name == "ml-latest-small" else "events.csv.gz"
+    )
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gigabytes:.1f} GB"
+
+
+def timed(*arguments: object) -> Cost:
+    """The wall time and peak memory of one `shortlist` command, start-up included."""
+    started = time.monotonic()
+    command = [SHORTLIST, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        log = process.stderr.read() if process.stderr else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(log)
+    return Cost(time.monotonic() - started, usage.ru_maxrss / 2**20)
+
+
+def header(*names: str) -> None:
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def mean_and_range(values: Iterable[float]) -> str:
+    values = list(values)
+    return f"{sum(values) / len(values):.4f} ({min(values):.4f} to {max(values):.4f})"
