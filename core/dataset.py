@@ -1,5 +1,6 @@
 """The dataset artefact: its manifest, its file names and its readers."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -92,8 +93,13 @@ class Cases:
         return self.take(np.flatnonzero(self.histories.lengths == 0))
 
     def sample(self, count: int) -> "Cases":
-        """The first `count` cases, which are a random sample because users are stored in hash order."""
-        return self.take(np.arange(min(count, len(self))))
+        """At most `count` cases, spread over as many users as there can be.
+
+        Taking the first users is fair, because users are stored in the order of a hash.
+        """
+        shuffled = np.lexsort((np.random.default_rng(0).random(len(self)), self.user_index))
+        turn = np.arange(len(self)) - np.searchsorted(self.user_index, self.user_index)
+        return self.take(np.sort(shuffled[np.argsort(turn, kind="stable")[:count]]))
 
 
 class Dataset:
@@ -115,8 +121,12 @@ class Dataset:
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self._table([VOCABULARY]))
 
-    def cases(self, part: Part) -> Cases:
-        table = self._table([cases_name(part, shard) for shard in range(len(self.manifest.shards))])
+    def cases(self, part: Part, users: int | None = None) -> Cases:
+        """The part's cases; with `users`, those of only enough shards to hold at least that many users."""
+        shards = len(self.manifest.shards)
+        if users is not None:
+            shards = min(shards, math.ceil(2 * users * shards / max(1, self.manifest.scored_users[part])))
+        table = self._table([cases_name(part, shard) for shard in range(shards)])
         user_index = table["user_id"].combine_chunks().dictionary_encode().indices.to_numpy()
         return Cases(user_index, Ragged.from_arrow(table["history"]), Ragged.from_arrow(table["targets"]))
 

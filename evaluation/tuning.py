@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.dataset import Cases
+from ..core.dataset import Dataset
 from ..serving.blend import Blend, Catalogue
 from ..serving.retriever import Retriever, entries_at
 from .metrics import Scorer, measure
@@ -41,9 +41,9 @@ def _merit(metrics: Mapping[str, float]) -> float:
 
 
 class Tuner:
-    def __init__(self, catalogue: Catalogue, cases: Cases, keep_seen: bool | None = None) -> None:
+    def __init__(self, catalogue: Catalogue, dataset: Dataset, keep_seen: bool | None = None) -> None:
         self.catalogue = catalogue
-        self.cases = cases.with_history().sample(TUNING_CASES)
+        self.cases = dataset.cases("valid", TUNING_CASES).with_history().sample(TUNING_CASES)
         self._histories = self.cases.histories.filter(self.cases.histories.values >= 0)
         self._choices = [keep_seen] if keep_seen is not None else [False, True][: 1 + self._any_repeat()]
 

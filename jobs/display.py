@@ -45,7 +45,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
 
 def show_sample(dataset: Dataset, releases: Path) -> None:
     """One test user's latest items, and what the release offers them."""
-    cases = dataset.cases("test")
+    cases = dataset.cases("test", users=1_000)
     known = cases.histories.filter(cases.histories.values >= 0)
     typical = np.abs(known.lengths - _SAMPLE_HISTORY).argmin(axis=0, keepdims=True)
     history = dataset.vocabulary.item_ids.take(known.take(typical).last(_SAMPLE_HISTORY).values).to_pylist()

@@ -60,7 +60,7 @@ def evaluate_run(
 
     counting = {}
     if baselines:
-        tuner = Tuner(run.catalogue, dataset.cases("valid"), keep_seen)
+        tuner = Tuner(run.catalogue, dataset, keep_seen)
         counting = {
             name: measure(Retriever(run.catalogue, tuner.baseline(name)), cases) for name in BASELINES
         }

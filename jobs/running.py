@@ -9,7 +9,8 @@ from typing import Any
 
 from ..core.dataset import MIN_TARGETS, DatasetManifest
 from ..core.errors import UserError
-from ..core.publishing import entries, local_path, occupied, staging_name
+from ..core.manifest import MANIFEST, Manifest
+from ..core.publishing import entries, local_path, occupied, staging_name, write_whole
 from ..models.config import TrainConfig
 from ..pipelines.options import PrepareOptions
 from ..pipelines.simulated import Shop
@@ -23,7 +24,11 @@ from .training import plan_of, stored_plan, train_run
 
 logger = logging.getLogger(__name__)
 
-_OWN_FOLDERS = {"simulated", "dataset", "run", "final", "releases"}
+
+class JobManifest(Manifest):
+    """Marks a folder whose runs `run` made, and so may replace."""
+
+    kind: str = "job"
 
 
 @dataclass(frozen=True)
@@ -55,42 +60,54 @@ def run(
         raise UserError(
             f"--warm-start {warm_start} lies in {out}, whose runs are replaced; choose another --out."
         )
-    _check_output(folder)
+    simulated = not patterns
+    if simulated and prepare_options.items:
+        raise UserError("--items was given, but no log; name the files of events too.")
+    _check_output(folder, simulated)
 
     from ..models.dataset import open_dataset
     from ..pipelines.prepare import build_dataset
 
-    simulated = not patterns
     if simulated:
-        logger.info(
-            "No log was given, so this is a simulated shop: its shoppers, items and results are not real"
-        )
+        logger.info("No log was given, so this is a simulated shop: its shoppers and results are not real")
         log, items = Shop().write(folder / "simulated")
         patterns, prepare_options = [str(log)], prepare_options.model_copy(update={"items": str(items)})
 
-    def fit(stage: Path, options: PrepareOptions, config: TrainConfig, parent: Run | None) -> Run:
+    def fit(
+        stage: Path, logs: list[str], options: PrepareOptions, config: TrainConfig, parent: Run | None
+    ) -> Run:
         path, least = str(stage / "dataset"), MIN_TARGETS if config.learns else 0
-        build_dataset(patterns, path, options, beam_options, simulated=simulated, min_targets=least)
+        build_dataset(logs, path, options, beam_options, simulated=simulated, min_targets=least)
+        write_whole(folder / MANIFEST, JobManifest().to_bytes())
         dataset = open_dataset(path)
-        if stored_plan(stage / "run") not in (None, plan_of(dataset, config, parent)):
+        if stored_plan(stage / "run") != plan_of(dataset, config, parent):
             _discard(stage / "run")
         return train_run(dataset, stage / "run", config, parent)
 
-    fitted = fit(folder, prepare_options, resolved, parent)
-    held_out = fitted.dataset.manifest.split != "none"
-    evaluation = evaluate_run(fitted) if held_out else None
-    if held_out and refit:
+    fitted = fit(folder, patterns, prepare_options, resolved, parent)
+    data = fitted.dataset.manifest
+    evaluation = evaluate_run(fitted) if data.split != "none" else None
+    if evaluation and refit:
         logger.info("Refitting on every event")
         everything = prepare_options.model_copy(update={"split": "none", "cutoff": None})
-        fitted = fit(folder / "final", everything, resolved.model_copy(update={"max_steps": None}), fitted)
+        unbounded = resolved.model_copy(update={"max_steps": None})
+        # The files that were evaluated, and not one that has come to match the glob since.
+        fitted = fit(folder / "final", data.sources, everything, unbounded, fitted)
+    else:
+        _discard(folder / "final" / "run")
     return Outcome(evaluation, export_run(fitted, folder / "releases", evaluation))
 
 
-def _check_output(folder: Path) -> None:
-    """Refuses, before any work, a folder that is not new or an earlier `run`'s."""
+def _check_output(folder: Path, simulated: bool) -> None:
+    """Refuses, before any work, a folder in which `run` would replace what no earlier `run` made."""
     kind = "the output of 'shortlist run'"
-    if not entries(folder, kind) <= _OWN_FOLDERS and not DatasetManifest.marks(folder / "dataset"):
+    if not JobManifest.marks(folder) and entries(folder, kind) - {"simulated", "dataset"}:
         raise occupied(folder, kind)
+    dataset = folder / "dataset"
+    if simulated and DatasetManifest.marks(dataset) and not DatasetManifest.load(dataset).simulated:
+        raise UserError(
+            f"No log was given, and {folder} holds the results of a real one; name the log's files."
+        )
 
     from ..pipelines import staging
 
@@ -102,4 +119,6 @@ def _check_output(folder: Path) -> None:
 
 def _discard(run_folder: Path) -> None:
     """Renames first, so that an interruption cannot leave half a run to be resumed."""
-    shutil.rmtree(run_folder.rename(run_folder.with_name(staging_name())))
+    if stored_plan(run_folder):
+        logger.info("Discarding %s, which is of other data or settings", run_folder)
+        shutil.rmtree(run_folder.rename(run_folder.with_name(staging_name())))

@@ -13,7 +13,7 @@ from ..core.dataset import MIN_TARGETS, VOCABULARY, Dataset
 from ..core.errors import UserError
 from ..core.manifest import MANIFEST
 from ..core.publishing import entries, local_path, occupied, replacing, write_whole
-from ..evaluation.metrics import measure
+from ..evaluation.metrics import CUTOFFS, measure
 from ..evaluation.tuning import Tuner, untuned
 from ..models.config import TrainConfig
 from ..serving.blend import Blend
@@ -89,7 +89,7 @@ def train_run(dataset: Dataset, folder: Path, config: TrainConfig, parent: Run |
 
     tuner = None
     if dataset.manifest.split != "none":
-        tuner = Tuner(catalogue_of(dataset), dataset.cases("valid"), config.keep_seen)
+        tuner = Tuner(catalogue_of(dataset), dataset, config.keep_seen)
     steps, encoder = _fit(dataset, folder, config, tuner, parent) if config.learns else (0, None)
     blend, validation = _tune(tuner, config, encoder) if tuner else (_kept_blend(config, parent), None)
 
@@ -106,7 +106,7 @@ def train_run(dataset: Dataset, folder: Path, config: TrainConfig, parent: Run |
         blend=blend,
         steps=steps,
         validation=validation,
-        trained_through=dataset.manifest.trained_through,
+        trained_through=_trained_through(dataset, parent),
         may_have_seen_held_out=overlaps,
     )
     write_whole(folder / MANIFEST, manifest.to_bytes())
@@ -125,7 +125,9 @@ def _fit(
         assert tuner
         blend, vectors = tuner.start.model_alone(), encoder.item_vectors()
         retriever = Retriever.of_encoder(tuner.catalogue, blend, encoder, vectors, BruteForceIndex)
-        return measure(retriever, tuner.cases.sample(STOPPING_CASES))["recall@50"]
+        # Every model has the same Recall@50 in a catalogue of 50 items.
+        cutoff = max((k for k in CUTOFFS if 4 * k <= len(vectors)), default=1)
+        return measure(retriever, tuner.cases.sample(STOPPING_CASES))[f"recall@{cutoff}"]
 
     if not tuner and not config.max_steps:
         one_pass = steps_per_pass(dataset, config)
@@ -157,6 +159,13 @@ def _kept_blend(config: TrainConfig, parent: Run | None) -> Blend:
     same_kind = parent and (config.learns or parent.config.model == config.model)
     blend = parent.manifest.blend if parent and same_kind else untuned(config.model)
     return blend if config.keep_seen is None else blend.but(keep_seen=config.keep_seen)
+
+
+def _trained_through(dataset: Dataset, parent: Run | None) -> int | None:
+    """The latest time that this run or any before it has learned from; `None` if one had no times."""
+    own = dataset.manifest.trained_through
+    earlier = parent.manifest.trained_through if parent else own
+    return None if own is None or earlier is None else max(own, earlier)
 
 
 def _may_overlap(parent: Run, dataset: Dataset) -> bool:

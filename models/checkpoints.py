@@ -90,7 +90,9 @@ def restore(path: Path, model: Desmil) -> Progress:
 
 def warm_start(path: Path, model: Desmil, old_rows: Ints) -> None:
     """Takes over the encoder and the items' optimiser state. `old_rows` is -1 for a new item."""
-    load_variables(path, model.encoder.attention_weights)
+    by_item = {_key(variable) for variable in model.per_item_variables}
+    kept = [*model.encoder.weights, *model.embedding_optimizer.weights, *model.bias_optimizer.weights]
+    load_variables(path, [variable for variable in kept if _key(variable) not in by_item])
     survivors = old_rows >= 0
     with _open(path) as archive:
         for variable in model.per_item_variables:

@@ -97,7 +97,9 @@ def fit(
                 bar.advance(task, count)
             terms = {metric.name: float(metric.result()) for metric in model.metrics}
             if not tf.math.is_finite(sum(terms.values())):
-                raise UserError(f"Training diverged by step {step}; lower the learning rates or weight_step.")
+                raise UserError(
+                    f"Training diverged by step {step}; lower the learning rates, with a new --out."
+                )
             recall = validate(encoder) if validate else None
             check = Check(step=step, seconds=time.monotonic() - started, terms=terms, recall=recall)
             progress = Progress(checks=[*progress.checks, check])
@@ -127,7 +129,7 @@ def _progress_bar() -> ProgressBar:
 
 def _record(check: Check, board: tf.summary.SummaryWriter) -> str:
     """Sends a check to TensorBoard, and to the log where no terminal shows the bar."""
-    scalars = check.terms | ({} if check.recall is None else {"recall@50": check.recall})
+    scalars = check.terms | ({} if check.recall is None else {"recall": check.recall})
     with board.as_default(step=check.step):
         for name, value in scalars.items():
             tf.summary.scalar(name, value)

@@ -15,6 +15,7 @@ USUAL_NAMES = {
     "title": "title itemtitle producttitle name itemname productname description",
     "category": "category categories genre genres categoryname categoryid department",
 }
+_TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts", "at"}
 
 
 def _plain(name: str) -> str:
@@ -43,3 +44,16 @@ def find_columns(
     if len(set(positions.values())) < len(positions):
         raise UserError(f"One column of {path} would serve two roles; check the --*-col options.")
     return positions
+
+
+def check_time_column(path: str, header: Sequence[str], taken: str | None) -> None:
+    """Refuses to guess where the time has no usual name, or only the vague `time`, beside a likely column."""
+    if taken is not None and _plain(taken) != "time":
+        return
+    for name in header:
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+        if name != taken and (_TIME_WORDS.intersection(words) or _plain(name) in USUAL_NAMES["time"].split()):
+            raise UserError(
+                f"Column '{name}' of {path} may hold the events' times; name the column that does with "
+                "--time-col, or pass '--time-col none' if row order is event order."
+            )

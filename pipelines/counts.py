@@ -1,5 +1,6 @@
 """Counting training events: first in each partition, then merged into the vocabulary."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,24 +11,30 @@ from ..core.vocabulary import HALF_LIVES, recent_column
 from . import files
 from .graphs import baskets
 from .sequences import Sequences
-from .splits import SplitRule
+from .splits import SplitRule, latest_times
 from .tables import Table, as_text, reading
+from .times import DAY
 
-_DAY = 86_400 * 10**9
-
-
-def _decay(age: Any, half_life: int) -> Any:
-    return np.exp2(-age / (half_life * _DAY))
+_STRAY_EVENTS = 20
 
 
-def count_partition(path: str, rule: SplitRule, timed: bool) -> dict[str, Any]:
+def find_present(partitions: list[str], rule: SplitRule) -> int:
+    """The time that popularity decays from: the last training event's, passing over a few strays.
+
+    One row dated a century ahead would otherwise leave every other event with no weight.
+    """
+    training = (rule.divide(Sequences.load(path)).training_times.values for path in partitions)
+    latest = latest_times(training, _STRAY_EVENTS + 1)
+    return int(latest[latest <= latest.min() + 7 * DAY].max()) if len(latest) else 0
+
+
+def count_partition(path: str, rule: SplitRule, present: int | None) -> dict[str, Any]:
     """Spills the partition's counts by item, and returns a summary of how `rule` divides it."""
     sequences = Sequences.load(path)
     division = rule.divide(sequences)
     training = sequences.items.filter(division.trains)
     times, held_out = division.training_times.values, sequences.times[~division.trains]
     size = len(sequences.item_ids)
-    latest = int(times.max()) if len(times) else None
 
     first = np.full(size, np.iinfo(np.int64).max)
     np.minimum.at(first, training.values, sequences.order[division.trains])
@@ -36,14 +43,16 @@ def count_partition(path: str, rule: SplitRule, timed: bool) -> dict[str, Any]:
         "count": np.bincount(training.values, minlength=size),
         "users": np.bincount(baskets(training, size).values, minlength=size),
     }
-    ages = float(latest or 0) - times
-    for days in HALF_LIVES if timed else ():
-        columns[recent_column(days)] = np.bincount(training.values, _decay(ages, days), size).astype(float)
+    if present is not None:
+        ages = np.maximum(float(present) - times, 0) / DAY
+        for days in HALF_LIVES:
+            decayed = np.bincount(training.values, np.exp2(-ages / days), size)
+            columns[recent_column(days)] = decayed.astype(float)
     return {
         "counts": files.spill(f"{path}-counts-{rule.split}", item_id=sequences.item_ids, **columns),
         "users": len(sequences.user_ids),
         "targets": division.targets,
-        "latest": latest,
+        "latest": int(times.max()) if len(times) else None,
         "held_out_from": int(held_out.min()) if len(held_out) else None,
         "valid": division.scored_users("valid"),
         "test": division.scored_users("test"),
@@ -52,17 +61,8 @@ def count_partition(path: str, rule: SplitRule, timed: bool) -> dict[str, Any]:
 
 def write_vocabulary(summaries: list[dict[str, Any]], items: Table | None, path: str) -> dict[str, Any]:
     """Merges the partitions' counts. Equal counts keep the order in which the items first appeared."""
-    summaries = [summary for summary in summaries if summary["latest"] is not None]
-    latest = max(summary["latest"] for summary in summaries)
-    merged = None
-    for summary in summaries:
-        counts = files.unspill(summary["counts"])
-        for days in HALF_LIVES:
-            if (name := recent_column(days)) in counts:
-                counts[name] = pc.multiply(counts[name], _decay(latest - summary["latest"], days))
-        table = pa.table(counts).filter(pc.greater(counts["count"], 0))
-        merged = table if merged is None else _add(merged, table)
-    assert merged is not None
+    tables = (pa.table(files.unspill(summary["counts"])) for summary in summaries)
+    merged = reduce(_add, (table.filter(pc.greater(table["count"], 0)) for table in tables))
     merged = merged.sort_by([("count", "descending"), ("first", "ascending")]).drop_columns("first")
 
     columns = {"item_id": merged["item_id"]} | _metadata(items, merged["item_id"])

@@ -1,5 +1,6 @@
 """Files by path or URL, through Beam's file systems."""
 
+import glob
 import os
 from collections.abc import Sequence
 from typing import IO, Any
@@ -27,19 +28,22 @@ def absolute(path: str) -> str:
 
 def match(patterns: Sequence[str]) -> dict[str, int]:
     """Each matching file once, with its size: in the order given, and by name within a glob."""
-    sizes: dict[str, int] = {}
+    files: dict[str, tuple[str, int]] = {}
     for pattern in patterns:
-        path = absolute(pattern)
-        if os.path.isdir(path):
+        if os.path.isdir(pattern):
             raise UserError(f"{pattern} is a folder; name its files with a glob, such as '{pattern}/*.csv'.")
-        if FileSystems.exists(path):
-            found = [FileSystems.get_filesystem(path).metadata(path)]
+        if "://" in pattern:
+            listed = FileSystems.match([absolute(pattern)])[0].metadata_list
+            found = [(file.path, file.size_in_bytes) for file in listed]
         else:
-            found = FileSystems.match([path])[0].metadata_list
+            # Beam's own local glob passes over linked folders, and reads the working folder as a pattern.
+            paths = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+            found = [(absolute(path), os.path.getsize(path)) for path in paths if os.path.isfile(path)]
         if not found:
             raise UserError(f"No file matches {pattern}; check the path.")
-        sizes.update(sorted((file.path, file.size_in_bytes) for file in found))
-    return sizes
+        for path, size in sorted(found):
+            files.setdefault(os.path.realpath(path), (path, size))
+    return dict(files.values())
 
 
 def open_file(path: str) -> IO[bytes]:

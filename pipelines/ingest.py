@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from ..core.errors import UserError
 from ..core.ragged import offsets_of
 from . import files
+from .columns import check_time_column
 from .options import LogOptions
 from .passes import Passes
 from .sequences import Sequences, placement
@@ -79,6 +80,8 @@ def _open_tables(paths: list[str], options: LogOptions) -> list[Table]:
     if options.time_col == "none":
         del wanted["time"]
     tables = [Table.open(path, wanted, ["user", "item"]) for path in paths]
+    for table in tables if options.time_col is None else ():
+        check_time_column(table.path, table.header, table.names.get("time"))
     untimed = [table.path for table in tables if "time" not in table.positions]
     if 0 < len(untimed) < len(tables):
         raise UserError(f"{untimed[0]} has no time column, unlike the other files; add one, or leave it out.")
@@ -105,7 +108,7 @@ def _usable_events(
     block: pa.RecordBatch, first_row: int, table: Table, times: TimeReader, rows: Counter[str]
 ) -> pa.RecordBatch:
     """The block's complete events. Every row is counted in `rows`, as kept or by its fault."""
-    user, item = (_ids(block, role, table) for role in ("user", "item"))
+    user, item = (_text(block, role, table) for role in ("user", "item"))
     faults = {
         "no_user": pc.equal(user, ""),
         "no_item": pc.equal(item, ""),
@@ -115,7 +118,7 @@ def _usable_events(
     if pa.types.is_temporal(time.type) or pa.types.is_integer(time.type) or pa.types.is_floating(time.type):
         faults["no_time"] = pc.is_null(time, nan_is_null=True)
     else:
-        time = as_text(time)
+        time = _text(block, "time", table)
         faults["no_time"] = pc.equal(time, "")
     keep = np.ones(len(block), bool)
     for reason, faulty in faults.items():
@@ -129,13 +132,13 @@ def _usable_events(
     )
 
 
-def _ids(block: pa.RecordBatch, role: str, table: Table) -> pa.Array:
+def _text(block: pa.RecordBatch, role: str, table: Table) -> pa.Array:
     try:
         return as_text(block[role])
     except pa.ArrowException:
         raise UserError(
-            f"Column {table.names[role]} of {table.path} holds {block[role].type} values that are not ids; "
-            "store ids as text or whole numbers."
+            f"Column {table.names[role]} of {table.path} holds {block[role].type} values; "
+            "store it as text or whole numbers."
         ) from None
 
 

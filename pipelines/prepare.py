@@ -8,7 +8,7 @@ from typing import Any
 from ..core.dataset import VOCABULARY, DatasetManifest, Shard
 from ..core.errors import UserError
 from . import files
-from .counts import count_partition, write_vocabulary
+from .counts import count_partition, find_present, write_vocabulary
 from .graphs import item_ranges, write_graphs
 from .ingest import Log, ingest
 from .options import PrepareOptions
@@ -17,12 +17,13 @@ from .records import write_partition, write_tfds_metadata
 from .splits import SplitRule, find_cutoff
 from .staging import fingerprint, publish, staging
 from .tables import Table
-from .times import format_time, parse_time
+from .times import DAY, format_time, parse_time
 
 logger = logging.getLogger(__name__)
 
 MIN_SCORED_USERS = 500
 """`auto` does not split by time where that would leave fewer users to score."""
+_PLAUSIBLE_TIME = 3 * 365 * DAY
 
 Summaries = list[dict[str, Any]]
 
@@ -76,6 +77,8 @@ def build_dataset(
             graph_shards=len(ranges),
         )
         publish(folder, out, manifest)
+    if manifest.trained_through is not None and manifest.trained_through < _PLAUSIBLE_TIME:
+        logger.warning("Read as Unix times, the events predate 1973; their order is kept, but not their age")
     logger.info(
         f"Prepared {log.kept:,} events of {manifest.users:,} users; {manifest.items:,} items in training. "
         f"Split: {rule.split} ({reason})"
@@ -106,7 +109,12 @@ def _item_table(options: PrepareOptions) -> Table:
 
 def _choose_split(passes: Passes, log: Log, options: PrepareOptions) -> tuple[SplitRule, str, Summaries]:
     def attempt(rule: SplitRule, reason: str) -> tuple[SplitRule, str, Summaries]:
-        count = partial(count_partition, rule=rule, timed=log.timed)
+        present = None
+        if log.timed:
+            [present] = passes.map(
+                f"present-{rule.split}", [log.partitions], partial(find_present, rule=rule)
+            )
+        count = partial(count_partition, rule=rule, present=present)
         return rule, reason, passes.map(f"count-{rule.split}", log.partitions, count)
 
     split, seed = options.split, options.split_seed

@@ -1,6 +1,8 @@
 """Writing a partition as TFRecords and cases, and the metadata with which TFDS opens the records."""
 
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,11 +79,17 @@ def _write_records(path: str, user_ids: pa.Array, items: Ragged, times: Ragged) 
 def write_tfds_metadata(folder: str, shards: Sequence[Shard]) -> None:
     numbers = tfds.features.Sequence(np.int64)
     lengths = [shard.users for shard in shards]
-    tfds.folder_dataset.write_metadata(
-        data_dir=folder,
-        features={"user_id": tfds.features.Text(), "item_index": numbers, "time": numbers},
-        split_infos=[tfds.core.SplitInfo(name="train", shard_lengths=lengths, num_bytes=0)],
-        version="1.0.0",
-        check_data=False,
-        description="One example per user: their training events, oldest first.",
-    )
+    # TFDS knows fewer kinds of URL than Beam does, so it describes empty local files of the same names.
+    with tempfile.TemporaryDirectory() as local:
+        for shard in range(len(shards)):
+            Path(local, records_name(shard, len(shards))).touch()
+        tfds.folder_dataset.write_metadata(
+            data_dir=local,
+            features={"user_id": tfds.features.Text(), "item_index": numbers, "time": numbers},
+            split_infos=[tfds.core.SplitInfo(name="train", shard_lengths=lengths, num_bytes=0)],
+            version="1.0.0",
+            check_data=False,
+            description="One example per user: their training events, oldest first.",
+        )
+        for path in Path(local).glob("*.json"):
+            files.write_bytes(f"{folder}/{path.name}", path.read_bytes())

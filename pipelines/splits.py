@@ -4,6 +4,7 @@ Every split cuts between moments, a moment being one user's events that share a 
 user a prefix to train on.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -101,11 +102,16 @@ def _rank_within(user: Ints, chosen: Bools) -> Ints:
 
 
 def find_cutoff(partitions: list[str], events: int) -> int:
-    """The earliest time by which `TRAINING_SHARE` of the events had happened. Holds only the rest."""
+    """The earliest time by which `TRAINING_SHARE` of the events had happened."""
     count = events - int(np.ceil(TRAINING_SHARE * events)) + 1
+    return int(latest_times((Sequences.load(path).times for path in partitions), count).min())
+
+
+def latest_times(parts: Iterable[Ints], count: int) -> Ints:
+    """The `count` latest times, in no order. Holds only those and one part."""
     latest: Ints = np.empty(0, np.int64)
-    for path in partitions:
-        latest = np.concatenate([latest, Sequences.load(path).times])
+    for times in parts:
+        latest = np.concatenate([latest, times])
         if len(latest) > count:
             latest = np.partition(latest, -count)[-count:]
-    return int(latest.min())
+    return latest

@@ -55,7 +55,7 @@ def staging(folder: str) -> Iterator[str]:
     finally:
         names = _names(folder)
         # While a half-replaced dataset has no manifest, the scratch folder is what marks it as ours.
-        if MANIFEST in names or not any(map(_OWN_FILE.fullmatch, names)):
+        if MANIFEST in names or all(name.startswith(_SCRATCH) for name in names):
             tf.io.gfile.rmtree(scratch)
         with suppress(OSError):
             for path in created:
@@ -75,7 +75,7 @@ def publish(built: str, folder: str, manifest: DatasetManifest) -> None:
     files.write_bytes(f"{built}/{MANIFEST}", manifest.to_bytes())
     for name in [MANIFEST, *filter(_OWN_FILE.fullmatch, old)]:
         if name in old:
-            FileSystems.delete([f"{folder}/{name}"])
+            tf.io.gfile.remove(f"{folder}/{name}")  # Beam's delete would read the path as a glob.
     for group in (names, [MANIFEST]):
         FileSystems.rename([f"{built}/{name}" for name in group], [f"{folder}/{name}" for name in group])
     for name in old:

@@ -1,6 +1,7 @@
 """Reading chosen columns of a CSV, gzipped CSV or Parquet file, in Arrow blocks."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -111,22 +112,41 @@ class Table:
                 yield block.select(names)
 
     def _csv_blocks(self) -> Iterator[pa.RecordBatch]:
-        chosen = [str(position) for position in self.positions.values()]
+        names = [str(position) for position in range(len(self.header))]
+        chosen = [names[position] for position in self.positions.values()]
         read = arrow_csv.ReadOptions(
-            column_names=[str(position) for position in range(len(self.header))],
-            skip_rows=self.header_line - 1,
-            block_size=BLOCK_BYTES,
-            use_threads=False,
+            column_names=names, skip_rows=self.header_line - 1, block_size=BLOCK_BYTES, use_threads=False
         )
         parse = arrow_csv.ParseOptions(
             delimiter=self.delimiter,
             newlines_in_values=True,
             invalid_row_handler=lambda row: "error" if row.text.strip(f" \t{self.delimiter}") else "skip",
         )
-        convert = arrow_csv.ConvertOptions(
-            include_columns=chosen, column_types=dict.fromkeys(chosen, pa.string())
-        )
+        types = {name: pa.string() if name in chosen else pa.binary() for name in names}
+        convert, quotes_checked = arrow_csv.ConvertOptions(column_types=types), False
         with _text_stream(self.path) as stream:
-            # The header is read as a row, since Arrow fails on a file that has nothing after skipped ones.
             for number, block in enumerate(arrow_csv.open_csv(stream, read, parse, convert)):
-                yield block if number else block.slice(1)
+                if not quotes_checked and any(map(_spans_lines, block.columns)):
+                    self._check_quotes()
+                    quotes_checked = True
+                # The header is read as a row, since Arrow fails on a file with nothing after skipped ones.
+                yield block.select(chosen).slice(0 if number else 1)
+
+    def _check_quotes(self) -> None:
+        """Arrow lets a stray quote swallow later rows, so a cell of several lines needs a strict parser."""
+        with _text_stream(self.path) as stream:
+            lines = io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="")
+            reader, line = csv.reader(lines, delimiter=self.delimiter, strict=True), 0
+            try:
+                for _ in reader:
+                    line = reader.line_num
+            except csv.Error:
+                raise UserError(
+                    f"A quote on line {line + 1} of {self.path} is not closed where its cell ends; "
+                    "close it, and double any quote inside a cell."
+                ) from None
+
+
+def _spans_lines(column: pa.Array) -> bool:
+    cells = bytes(column.buffers()[2] or b"")
+    return b"\n" in cells or b"\r" in cells

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from ..core.arrays import Ints
 from ..core.errors import UserError
 
+DAY = 86_400 * 10**9
+
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
 _UNITS = ("s", "ms", "us", "ns")
@@ -71,6 +73,9 @@ class TimeReader:
         return times
 
     def _numbers(self, whole: Ints, fraction: np.typing.ArrayLike) -> Ints:
+        if not self.unit and (dates := _compact_dates(whole)) is not None:
+            self.units_seen.add("yyyymmdd")
+            return dates
         size = np.abs(whole)
         unit = np.searchsorted(_LIMITS[:-1], size, side="right")
         if self.unit:
@@ -81,6 +86,15 @@ class TimeReader:
         scale = _NANOSECONDS[unit]
         times: Ints = whole * scale + np.rint(np.multiply(fraction, scale)).astype(np.int64)
         return times
+
+
+def _compact_dates(numbers: Ints) -> Ints | None:
+    """The instants, if every number spells a date as 20240331 or 20240331093000 does."""
+    for scale, layout in ((10**4, "%Y%m%d"), (10**10, "%Y%m%d%H%M%S")):
+        if len(numbers) and numbers.min() >= 1900 * scale and numbers.max() < 2200 * scale:
+            dates = pc.strptime(pa.array(numbers).cast(pa.string()), layout, "s", error_is_null=True)
+            return None if dates.null_count else _instants(dates, None)
+    return None
 
 
 def _instants(column: pa.Array, zone: str | None) -> Ints:

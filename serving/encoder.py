@@ -1,5 +1,6 @@
 """A release's SavedModel, run in this process."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,11 @@ from ..core.vocabulary import Vocabulary
 
 class SavedEncoder:
     def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
-        self._saved = tf.saved_model.load(str(folder))
+        # TensorFlow reads the variables' path as a glob, so it is given one with no brackets or stars.
+        with tempfile.TemporaryDirectory() as scratch:
+            link = Path(scratch, "release")
+            link.symlink_to(folder.resolve())
+            self._saved = tf.saved_model.load(str(link))
         self._serve = self._saved.signatures["serving_default"]
         self.history: int = self._serve.structured_input_signature[1]["item_ids"].shape[1]
         # Index -1, for no item, reads the padding id at the end.

@@ -49,7 +49,7 @@ def test_neighbours_learn_what_follows_what(tmp_path):
 
 def test_the_chosen_blend_beats_the_model_alone_and_each_baseline_on_validation_data(job):
     run = Run.open(job / "run")
-    tuner = Tuner(run.catalogue, run.dataset.cases("valid"))
+    tuner = Tuner(run.catalogue, run.dataset)
     assert measure(run.retriever(), tuner.cases) == pytest.approx(run.manifest.validation)
     assert run.manifest.validation["ndcg@50"] > measure(run.retriever(blend=False), tuner.cases)["ndcg@50"]
     for name in ("neighbours", "popular", "repeat"):

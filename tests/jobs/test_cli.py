@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from shortlist.jobs import UserError, prepare
+from shortlist.jobs import UserError, prepare, train
 from shortlist.jobs.cli import main
 from shortlist.jobs.settings import parse_assignments, resolve_config
 from tests.helpers import random_events, snapshot, write_csv
@@ -37,6 +37,13 @@ def home(tmp_path_factory):
     write_csv(home / "few.csv", [("u", item, time) for time, item in enumerate("abcde", 1)])
     write_csv(home / "ragged.csv", [*rows, ("u", "i", 1, "extra")])
     write_csv(home / "strangers.csv", [("x", "y")], ["item_id", "title"])
+    write_csv(
+        home / "date-and-time.csv", [("u", "i", "2024-03-31", "0930")], ["user", "item", "date", "time"]
+    )
+    write_csv(home / "odd-time.csv", rows, ["user", "item", "viewedAt"])
+    (home / "open-quote.csv").write_text('user,item,note\nu,a,ok\nu,b,"Great\nu,c,ok\n')
+    (home / "two-quotes.csv").write_text('user,note,item\nu,ok,a\nu,"Great,b\nu,"Poor,c\nu,ok,d\n')
+    train(home / "job/dataset", home / "by-hand/run", model="popular")
     (home / "empty.csv").touch()
     (home / "latin.csv").write_bytes("user,item\nu,Größe\n".encode("latin-1"))
     (home / "wide.csv").write_bytes("user,item\nu,i\n".encode("utf-16"))
@@ -64,6 +71,13 @@ MISTAKES = {
     "run wide.csv --out job": "UTF-8",
     "run cut.csv.gz --out job": "cannot be read",
     "run text.parquet --out job": "cannot be read",
+    "run open-quote.csv --out job": "quote on line 3",
+    "run two-quotes.csv --out job": "quote on line 3",
+    "run date-and-time.csv --out job": "Column 'date'",
+    "run odd-time.csv --out job": "Column 'viewedAt'",
+    "run --out job": "No log was given",
+    "run --items strangers.csv --out new": "but no log",
+    "run good.csv --out by-hand": "holds something other",
     "run good.csv --items strangers.csv --out job": "describes none",
     "run good.csv --split sideways --out job": "'leave-one-out'",
     "run good.csv --cutoff 1999-01-01 --out job": "no event to train on",

@@ -55,7 +55,7 @@ def test_divergence_is_an_error_and_not_a_model(dataset, tmp_path):
 def test_tensorboard_and_the_history_hold_the_same_curves(job):
     checks = json.loads((job / "run/history.json").read_text())["checks"]
     board = EventAccumulator(str(job / "run/tensorboard"), {"tensors": 0}).Reload()
-    assert set(board.Tags()["tensors"]) == {"loss", "hsic", "recall@50"}
+    assert set(board.Tags()["tensors"]) == {"loss", "hsic", "recall"}
     assert [event.step for event in board.Tensors("loss")] == [check["step"] for check in checks]
     assert checks[-1]["terms"]["loss"] < checks[0]["terms"]["loss"]
 

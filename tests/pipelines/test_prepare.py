@@ -152,3 +152,17 @@ def test_the_file_that_newcomers_try_first(real_data, tmp_path):
     manifest = prepare(folder / "ratings.csv", tmp_path, items=folder / "movies.csv")
     assert (manifest.split, manifest.kept, manifest.users) == ("leave-one-out", 100_836, 610)
     assert open_dataset(tmp_path).vocabulary.table["title"][0].as_py() == "Forrest Gump (1994)"
+
+
+def test_a_row_dated_far_ahead_leaves_the_other_items_their_recent_counts(tmp_path):
+    for name, rows in (("clean", ROWS), ("stray", [*ROWS, ("u1", "stray", "2100-01-01")])):
+        prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / name, split="none")
+    clean, stray = (open_dataset(tmp_path / name).vocabulary.recent_counts(7) for name in ("clean", "stray"))
+    np.testing.assert_allclose(stray, [*clean, 1])
+
+
+def test_a_folder_name_is_not_read_as_a_glob(tmp_path):
+    log = write_csv(tmp_path / "log.csv", ROWS)
+    for name in ("set1", "set?", "set?"):
+        prepare(log, tmp_path / name, split="none")
+    assert_same_training_data(tmp_path / "set1", tmp_path / "set?")

@@ -1,4 +1,5 @@
 import gzip
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -108,3 +109,14 @@ def test_times_in_several_units_are_refused(tmp_path):
     log = write_csv(tmp_path / "log.csv", [("u", "a", 1_700_000_000), ("u", "b", 1_600_000_000_000)])
     with pytest.raises(UserError, match=r"mix of units \(ms, s\)"):
         prepared(tmp_path, log)
+
+
+def test_a_glob_follows_linked_folders_and_reads_a_linked_file_once(tmp_path, monkeypatch):
+    for folder in ("logs [1]/monday", "elsewhere"):
+        (tmp_path / folder).mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "logs [1]")
+    write_csv("monday/a.csv", ROWS[:30])
+    write_csv(tmp_path / "elsewhere/a.csv", ROWS[30:])
+    Path("tuesday").symlink_to(tmp_path / "elsewhere")
+    Path("monday/latest.csv").symlink_to("a.csv")
+    assert prepared(tmp_path, "*/*.csv") == EXPECTED

@@ -13,7 +13,7 @@ from shortlist.serving.release import load_release
 
 @pytest.fixture
 def releases(job, tmp_path):
-    return shutil.copytree(job / "releases", tmp_path / "releases")
+    return shutil.copytree(job / "releases", tmp_path / "releases [live]")
 
 
 @pytest.mark.parametrize("blend", [True, False])
