@@ -24,7 +24,7 @@ from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import read_shard
 from shortlist.models.desmil import Desmil
 from shortlist.models.live import LiveEncoder
-from shortlist.models.trainer import compiled_steps
+from shortlist.models.trainer import compiled_steps, start_from_graph
 from shortlist.serving.blend import Blend
 
 PEERS = {
@@ -74,6 +74,7 @@ def our_seconds(dataset: Dataset, cases: Cases, goal: float) -> float:
     config, catalogue = TrainConfig(), catalogue_of(dataset)
     started = time.monotonic()
     model = Desmil(dataset.manifest.items, dataset.manifest.training_events, config)
+    start_from_graph(model, dataset)
     take_steps = compiled_steps(model, training_batches(dataset, config))
     seconds = time.monotonic() - started
     encoder = LiveEncoder(model.encoder)

@@ -1,40 +1,36 @@
 """The protocol of ComiRec and DESMIL: held-out users, seen items kept, test Recall@50 over three seeds."""
 
-import sys
+import argparse
 import tempfile
 
 from benchmarks.common import header, mean_and_range, real_log, row
 from shortlist.jobs import evaluate, prepare, train
 
-MODELS = [("comirec", "paper"), ("desmil", "paper"), ("comirec", "default"), ("desmil", "default")]
+MODELS = ["comirec/paper", "desmil/paper", "comirec/default", "desmil/default"]
 
 
-def main(names: list[str]) -> None:
+def recall(runs: list[str], blend: bool) -> str:
+    return mean_and_range(evaluate(run, blend=blend, baselines=False).metrics["recall@50"] for run in runs)
+
+
+def main(logs: list[str], models: list[str]) -> None:
     header("Log", "Model", "No blend", "With the blend")
-    for name in names:
+    for log in logs:
         with tempfile.TemporaryDirectory() as work:
-            prepare(real_log(name), f"{work}/dataset", split="users")
-            for model, preset in MODELS:
+            dataset = f"{work}/dataset"
+            prepare(real_log(log), dataset, split="users")
+            for name in models:
+                model, preset = name.split("/")
                 runs = [f"{work}/{model}-{preset}-{seed}" for seed in range(3)]
                 for seed, run in enumerate(runs):
-                    train(
-                        f"{work}/dataset",
-                        run,
-                        model=model,
-                        preset=preset,
-                        seed=seed,
-                        settings={"keep_seen": True},
-                    )
-                recalls = (
-                    mean_and_range(
-                        evaluate(run, blend=blend, baselines=False).metrics["recall@50"] for run in runs
-                    )
-                    for blend in (False, True)
-                )
-                row(name, f"{model}, {preset}", *recalls)
+                    train(dataset, run, model=model, preset=preset, seed=seed, settings={"keep_seen": True})
+                row(log, name, recall(runs, False), recall(runs, True) if preset == "default" else "")
             for baseline, metrics in evaluate(runs[0]).baselines.items():
-                row(name, baseline, f"{metrics['recall@50']:.4f}", "")
+                row(log, baseline, f"{metrics['recall@50']:.4f}", "")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["beauty", "sports"])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--logs", nargs="+", default=["beauty", "sports"])
+    parser.add_argument("--models", nargs="+", default=MODELS)
+    main(**vars(parser.parse_args()))

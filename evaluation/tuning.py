@@ -37,7 +37,7 @@ def untuned(model: str) -> Blend:
 
 def _merit(metrics: Mapping[str, float]) -> float:
     """Recall is the aim; NDCG keeps the head of the list in order, and makes the choice less noisy."""
-    return metrics["recall@50"] + metrics["ndcg@50"]
+    return metrics["recall@50"] + metrics["ndcg@50"] / 3
 
 
 class Tuner:

@@ -27,7 +27,6 @@ class TrainConfig(Record):
     attention_width: int = Field(16, ge=1)
     positions_from: Literal["newest", "oldest"] = "newest"
     pool_positions: bool = False
-    item_bias: bool = True
     temperature: float | None = Field(0.15, gt=0)
 
     # Examples
@@ -35,14 +34,16 @@ class TrainConfig(Record):
     first_target: int = Field(1, ge=1)
     lookahead: int = Field(2, ge=1)
     user_balance: float = Field(0.5, ge=0, le=1)
-    history_dropout: float = Field(0.4, ge=0, lt=1)
+    history_dropout: float = Field(0.5, ge=0, lt=1)
     negatives: int = Field(512, ge=1)
     negative_sampler: Literal["root-count", "log-uniform"] = "root-count"
 
     # Optimisers
     item_optimizer: Literal["adagrad", "adam"] = "adagrad"
-    item_learning_rate: float = Field(0.05, gt=0)
+    item_learning_rate: float = Field(0.03, gt=0)
+    bias_learning_rate: float = Field(0.1, ge=0)
     learning_rate: float = Field(0.003, gt=0)
+    graph_start: int = Field(6, ge=0)
 
     # Sample weights
     weighting: Literal["batch", "coordinates", "off"] = "batch"
@@ -71,7 +72,6 @@ ENCODER_SETTINGS = (
     "attention_width",
     "positions_from",
     "pool_positions",
-    "item_bias",
     "temperature",
     "item_optimizer",
 )
@@ -81,7 +81,6 @@ _PAPER = {
     "attention_width": 256,
     "positions_from": "oldest",
     "pool_positions": True,
-    "item_bias": False,
     "temperature": None,
     "batch_size": 128,
     "first_target": 4,
@@ -92,7 +91,9 @@ _PAPER = {
     "negative_sampler": "log-uniform",
     "item_optimizer": "adam",
     "item_learning_rate": 0.001,
+    "bias_learning_rate": 0.0,
     "learning_rate": 0.001,
+    "graph_start": 0,
     "weighting": "coordinates",
     "hsic_strength": 1.0,
     "weight_step": 0.01,

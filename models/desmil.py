@@ -26,9 +26,11 @@ class Desmil(keras.Model):
         elif config.weighting == "batch":
             self.weighting = BatchWeights(config, name="weighting")
 
-        row_optimizer, rate = ROW_OPTIMIZERS[config.item_optimizer], config.item_learning_rate
-        self.embedding_optimizer = row_optimizer((items, config.dim), rate, name="embedding_optimizer")
-        self.bias_optimizer = row_optimizer((items, 1), rate, name="bias_optimizer")
+        row_optimizer = ROW_OPTIMIZERS[config.item_optimizer]
+        self.embedding_optimizer = row_optimizer(
+            (items, config.dim), config.item_learning_rate, name="embedding_optimizer"
+        )
+        self.bias_optimizer = row_optimizer((items, 1), config.bias_learning_rate, name="bias_optimizer")
         self.loss_mean = keras.metrics.Mean(name="loss")
         self.hsic_mean = keras.metrics.Mean(name="hsic")
         self.built = True
@@ -70,8 +72,7 @@ class Desmil(keras.Model):
         gradients = tape.gradient(loss, [embeddings, bias, *encoder.attention_weights])
         for_embeddings, for_bias, *for_attention = map(tf.convert_to_tensor, gradients)
         self.embedding_optimizer.apply(encoder.embeddings, batch.rows, for_embeddings)
-        if self.settings.item_bias:
-            self.bias_optimizer.apply(encoder.item_bias, batch.rows, for_bias)
+        self.bias_optimizer.apply(encoder.item_bias, batch.rows, for_bias)
         self.optimizer.apply(for_attention, encoder.attention_weights)
 
         self.loss_mean.update_state(loss)

@@ -41,7 +41,9 @@ class InterestEncoder(keras.Model):
         table = keras.initializers.RandomNormal(0, 0.05, next(seeds)) if config.temperature else glorot()
         self.embeddings = self.add_weight((items, config.dim), table, name="embeddings")
         self.item_bias = self.add_weight((items, 1), "zeros", name="item_bias")
-        self.positions = self.add_weight((config.history, config.dim), glorot(), name="positions")
+        # Pooled, random positions would drown the much shorter item vectors for thousands of steps.
+        positions = "zeros" if config.pool_positions else glorot()
+        self.positions = self.add_weight((config.history, config.dim), positions, name="positions")
         self.w1 = self.add_weight((config.dim, config.attention_width), glorot(), name="w1")
         self.w1_bias = self.add_weight((config.attention_width,), "zeros", name="w1_bias")
         self.w2 = self.add_weight((config.attention_width, config.interests), glorot(), name="w2")

@@ -22,6 +22,7 @@ from .config import TrainConfig
 from .desmil import Desmil
 from .encoder import InterestEncoder
 from .live import LiveEncoder
+from .spectral import smoothed
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +56,12 @@ def compiled_steps(model: keras.Model, batches: tf.data.Dataset) -> Callable[[in
     return lambda count: traced(tf.constant(count))
 
 
+def start_from_graph(model: Desmil, dataset: Dataset) -> None:
+    if rounds := model.settings.graph_start:
+        table = model.encoder.embeddings
+        table.assign(smoothed(table.numpy(), dataset.graph("neighbours"), rounds))
+
+
 def fit(
     dataset: Dataset,
     config: TrainConfig,
@@ -70,6 +77,8 @@ def fit(
         logger.info("Resuming from step %d", progress.step)
     elif warm:
         checkpoints.warm_start(warm.folder / BEST, model, warm.old_rows)
+    else:
+        start_from_graph(model, dataset)
 
     one_pass = steps_per_pass(dataset, config)
     interval = config.validate_every or min(max(2 * one_pass, 20), 2_000)

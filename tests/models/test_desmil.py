@@ -21,7 +21,7 @@ def small_model(model, preset):
     built = Desmil(ITEMS, 3, TrainConfig(**preset_settings(model, preset) | SMALL))
     rng = np.random.default_rng(1)
     for variable in built.encoder.weights:
-        if variable.name != "item_bias" or built.settings.item_bias:
+        if variable.name != "item_bias" or built.settings.bias_learning_rate:
             variable.assign(rng.normal(0, 0.4, variable.shape))
     return built
 
@@ -81,13 +81,15 @@ def test_a_compiled_step_descends_the_weighted_loss_on_touched_rows_only(
     assert float(logs["loss"]) == pytest.approx(loss(before), rel=1e-4)
 
     after = weights_of(model)
-    for key in ["embeddings", "w1", "w2", "positions", *["item_bias"] * config.item_bias]:
+    rates = {"embeddings": config.item_learning_rate, "item_bias": config.bias_learning_rate}
+    for key in ["embeddings", "w1", "w2", "positions", "item_bias"]:
         slope = oracles.gradient(lambda value, key=key: loss(before | {key: value}), before[key])
-        if key in ("embeddings", "item_bias") and config.item_optimizer == "adagrad":
-            step = config.item_learning_rate * slope / np.sqrt((slope**2).mean(1, keepdims=True) + 1e-7)
+        rate = rates.get(key, config.learning_rate)
+        if key in rates and config.item_optimizer == "adagrad":
+            step = rate * slope / np.sqrt((slope**2).mean(1, keepdims=True) + 1e-7)
         else:
             epsilon = 1e-8 if key == "embeddings" else 1e-7
-            step = config.learning_rate * slope / (np.abs(slope) + epsilon / np.sqrt(0.001))
+            step = rate * slope / (np.abs(slope) + epsilon / np.sqrt(0.001))
         np.testing.assert_allclose(before[key] - after[key], step, rtol=5e-3, atol=2e-6, err_msg=key)
     np.testing.assert_array_equal(after["embeddings"][7:], before["embeddings"][7:])
 

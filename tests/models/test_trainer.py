@@ -65,7 +65,7 @@ def test_a_warm_start_keeps_each_surviving_items_vector(dataset, tmp_path):
     # Reverses the items' order of popularity, drops some and adds others.
     rows = [(user, f"i{34 - int(item[1:])}", time) for user, item, time in random_events(seed=5)]
     prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / "grown", split="none")
-    still = {"max_steps": 1, "item_learning_rate": 1e-12, "learning_rate": 1e-12}
+    still = {"max_steps": 1, "item_learning_rate": 1e-12, "bias_learning_rate": 0, "learning_rate": 1e-12}
     manifest = train(tmp_path / "grown", tmp_path / "new", warm_start=tmp_path / "old", settings=still)
 
     old, new = Run.open(tmp_path / "old"), Run.open(tmp_path / "new")
