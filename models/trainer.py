@@ -14,6 +14,7 @@ from rich.progress import Progress as ProgressBar
 
 from ..core.arrays import Ints
 from ..core.dataset import Dataset
+from ..core.environment import keep_freed_memory
 from ..core.errors import UserError
 from . import checkpoints
 from .batches import steps_per_pass, training_batches
@@ -41,6 +42,7 @@ class WarmStart:
 
 def compiled_steps(model: keras.Model, batches: tf.data.Dataset) -> Callable[[int], None]:
     """A function that takes a number of steps, each compiled by XLA, with no Python between them."""
+    keep_freed_memory()
     step = tf.function(model.train_step, jit_compile=True, autograph=False)
     step = step.get_concrete_function(batches.element_spec)
     iterator = iter(batches)
