@@ -9,7 +9,6 @@ import numpy as np
 
 from benchmarks.common import header, row, timed
 from shortlist.core.dataset import Dataset
-from shortlist.models.batches import training_batches
 from shortlist.models.config import TrainConfig
 from shortlist.models.desmil import Desmil
 from shortlist.models.trainer import compiled_steps
@@ -77,8 +76,8 @@ def main() -> None:
             "the same with 1,024 negatives": {"negatives": 1_024},
         }.items():
             config = TrainConfig(batch_size=BATCH, **settings)
-            model = Desmil(items, dataset.manifest.training_events, config)
-            ours = milliseconds(compiled_steps(model, training_batches(dataset, config)), 1_000)
+            model = Desmil(dataset, config)
+            ours = milliseconds(compiled_steps(model), 1_000)
             row(name, f"{ours:.1f}", f"{plain / ours:.1f}x")
 
 

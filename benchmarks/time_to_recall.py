@@ -19,7 +19,6 @@ from shortlist.core.ragged import Ragged
 from shortlist.evaluation.metrics import Scorer, measure
 from shortlist.jobs import prepare
 from shortlist.jobs.runs import catalogue_of, exact_retriever
-from shortlist.models.batches import training_batches
 from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import read_shard
 from shortlist.models.desmil import Desmil
@@ -73,9 +72,9 @@ def peer_best(python: str, settings: dict[str, float], cases: Cases, work: str) 
 def our_seconds(dataset: Dataset, cases: Cases, goal: float) -> float:
     config, catalogue = TrainConfig(), catalogue_of(dataset)
     started = time.monotonic()
-    model = Desmil(dataset.manifest.items, dataset.manifest.training_events, config)
+    model = Desmil(dataset, config)
     start_from_graph(model, dataset)
-    take_steps = compiled_steps(model, training_batches(dataset, config))
+    take_steps = compiled_steps(model)
     seconds = time.monotonic() - started
     encoder = LiveEncoder(model.encoder)
     for _ in range(200):

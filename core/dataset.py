@@ -22,6 +22,9 @@ Graph = Literal["transition", "co-interaction", "neighbours"]
 VOCABULARY = "vocabulary.parquet"
 MIN_TARGETS = 10
 """A model is not trained on fewer training targets than this."""
+BASKET_EVENTS = 200
+"""Co-interaction pairs only a user's latest events, so that one bot cannot square the work."""
+CO_INTERACTION_KEPT = 16
 
 
 def records_name(shard: int, shards: int) -> str:

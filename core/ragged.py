@@ -41,6 +41,11 @@ class Ragged:
         return cls(values[positions], offsets)
 
     @classmethod
+    def from_padded(cls, dense: Ints) -> "Ragged":
+        """The rows of `dense`, without their -1s."""
+        return cls(dense[dense >= 0], offsets_of((dense >= 0).sum(axis=1)))
+
+    @classmethod
     def stack(cls, parts: Sequence["Ragged"]) -> "Ragged":
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
@@ -68,6 +73,10 @@ class Ragged:
 
     def filter(self, keep: Bools) -> "Ragged":
         return Ragged(self.values[keep], offsets_of(keep)[self.offsets])
+
+    def known(self) -> "Ragged":
+        """Without the -1s that stand for items outside the vocabulary."""
+        return self.filter(self.values >= 0)
 
     def last(self, count: int) -> "Ragged":
         ends = self.offsets[1:]

@@ -15,7 +15,7 @@ DEPTH = max(CUTOFFS) + 1
 
 def is_target(item_index: Ints, cases: Cases) -> Bools:
     """Which entries of the lists [cases, m] are targets. A target outside the vocabulary never is."""
-    known = cases.targets.filter(cases.targets.values >= 0)
+    known = cases.targets.known()
     entries = (np.arange(len(cases))[:, None] << 32) + item_index
     return np.isin(entries, (known.rows << 32) + known.values)
 
@@ -53,6 +53,11 @@ class Scorer:
         return metrics
 
 
-def measure(retriever: Retriever, cases: Cases, keep_seen: bool | None = None) -> dict[str, float]:
+def measure(
+    retriever: Retriever, cases: Cases, keep_seen: bool | None = None, among: Ints | None = None
+) -> dict[str, float]:
+    """Over all items, or only those that `among` [cases, m] lists."""
+    if among is not None:
+        return Scorer(among, cases).metrics(retriever.scores(cases.histories, among, keep_seen))
     lists = retriever.retrieve(cases.histories, DEPTH, keep_seen=keep_seen)
     return Scorer(lists.item_index, cases).metrics(lists.score)

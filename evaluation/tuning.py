@@ -44,12 +44,12 @@ class Tuner:
     def __init__(self, catalogue: Catalogue, dataset: Dataset, keep_seen: bool | None = None) -> None:
         self.catalogue = catalogue
         self.cases = dataset.cases("valid", TUNING_CASES).with_history().sample(TUNING_CASES)
-        self._histories = self.cases.histories.filter(self.cases.histories.values >= 0)
+        self._histories = self.cases.histories.known()
         self._choices = [keep_seen] if keep_seen is not None else [False, True][: 1 + self._any_repeat()]
 
     def _any_repeat(self) -> bool:
         targets, items = self.cases.targets, len(self.catalogue)
-        wanted = targets.filter(targets.values >= 0).matrix(items)
+        wanted = targets.known().matrix(items)
         return bool(wanted.multiply(self._histories.matrix(items)).nnz)
 
     def _counting(self, blend: Blend) -> Retriever:

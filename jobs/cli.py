@@ -38,7 +38,9 @@ ValidUsers = Annotated[
 SplitSeed = Annotated[int, Option(help="Changes which users validate and test.")]
 Shards = Annotated[int | None, Option(help="Partitions of the log. By default, one per 24 MB of text.")]
 
-Model = Annotated[Text, Option(help="desmil (the default), comirec, neighbours, popular or repeat.")]
+Model = Annotated[
+    Text, Option(help="desmil (the default), dcrec, comirec, sasrec, neighbours, popular or repeat.")
+]
 Preset = Annotated[Text, Option(help="default or paper.")]
 Config = Annotated[Text, Option(help="A YAML or JSON file of training settings.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")]
@@ -146,6 +148,9 @@ def evaluate(
     json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     keep_seen: KeepSeen = None,
     no_blend: NoBlend = False,
+    negatives: Annotated[
+        str, Option(help="all, or pop100 to rank each target among 100 popular items, as DCRec's paper does.")
+    ] = "all",
 ) -> None:
     """Score a run on its test part, beside the counting baselines."""
     evaluation = jobs.evaluate(**{key: value for key, value in _arguments(context).items() if key != "json"})

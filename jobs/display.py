@@ -30,6 +30,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
     protocol = evaluation.protocol
     notes = [f"{protocol.split} split", f"{evaluation.users:,} users"]
     notes.append(f"seen items {'kept' if protocol.keep_seen else 'dropped'}")
+    notes += ["among 100 popular negatives"] * (protocol.negatives == "pop100")
     notes += ["no blend"] * (not protocol.blend) + ["simulated data"] * protocol.simulated
     notes += ["the warm start may have seen these events"] * protocol.may_have_seen_held_out
     print(f"\nTest metrics ({', '.join(notes)})")
@@ -46,7 +47,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
 def show_sample(dataset: Dataset, releases: Path) -> None:
     """One test user's latest items, and what the release offers them."""
     cases = dataset.cases("test", users=1_000)
-    known = cases.histories.filter(cases.histories.values >= 0)
+    known = cases.histories.known()
     typical = np.abs(known.lengths - _SAMPLE_HISTORY).argmin(axis=0, keepdims=True)
     history = dataset.vocabulary.item_ids.take(known.take(typical).last(_SAMPLE_HISTORY).values).to_pylist()
     release = load_release(releases)

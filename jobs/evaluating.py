@@ -5,6 +5,7 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.manifest import Record
 from ..evaluation.metrics import measure
+from ..evaluation.sampled import pop100
 from ..evaluation.tuning import Tuner
 from ..models.config import BASELINES
 from ..serving.retriever import Retriever
@@ -15,7 +16,7 @@ from .runs import Run
 class Protocol(Record):
     split: str
     part: str = "test"
-    negatives: str = "all"
+    negatives: str
     keep_seen: bool
     blend: bool
     simulated: bool
@@ -40,14 +41,25 @@ class Evaluation(Record):
 
 
 def evaluate(
-    run: PathLike, *, keep_seen: bool | None = None, blend: bool = True, baselines: bool = True
+    run: PathLike,
+    *,
+    keep_seen: bool | None = None,
+    blend: bool = True,
+    negatives: str = "all",
+    baselines: bool = True,
 ) -> Evaluation:
     """Score a run on its dataset's test part, beside the counting baselines tuned on the validation part."""
-    return evaluate_run(Run.open(run), keep_seen, blend, baselines)
+    if negatives not in ("all", "pop100"):
+        raise UserError(f"--negatives {negatives} is unknown; choose all or pop100.")
+    return evaluate_run(Run.open(run), keep_seen, blend, negatives, baselines)
 
 
 def evaluate_run(
-    run: Run, keep_seen: bool | None = None, blend: bool = True, baselines: bool = True
+    run: Run,
+    keep_seen: bool | None = None,
+    blend: bool = True,
+    negatives: str = "all",
+    baselines: bool = True,
 ) -> Evaluation:
     dataset = run.dataset
     if dataset.manifest.split == "none":
@@ -57,15 +69,18 @@ def evaluate_run(
     retriever, test = run.retriever(blend=blend), dataset.cases("test")
     cases, cold = test.with_history(), test.without_history()
     keep_seen = run.config.keep_seen if keep_seen is None else keep_seen
+    among = pop100(cases, dataset.manifest.items) if negatives == "pop100" else None
 
     counting = {}
     if baselines:
         tuner = Tuner(run.catalogue, dataset, keep_seen)
         counting = {
-            name: measure(Retriever(run.catalogue, tuner.baseline(name)), cases) for name in BASELINES
+            name: measure(Retriever(run.catalogue, tuner.baseline(name)), cases, among=among)
+            for name in BASELINES
         }
     protocol = Protocol(
         split=dataset.manifest.split,
+        negatives=negatives,
         keep_seen=retriever.blend.keep_seen if keep_seen is None else keep_seen,
         blend=blend,
         simulated=dataset.manifest.simulated,
@@ -76,7 +91,7 @@ def evaluate_run(
         protocol=protocol,
         users=len(np.unique(cases.user_index)),
         cases=len(cases),
-        metrics=measure(retriever, cases, keep_seen),
+        metrics=measure(retriever, cases, keep_seen, among),
         baselines={str(name): metrics for name, metrics in counting.items()},
         no_history=ColdStart(users=len(cold), metrics=measure(retriever, cold)) if len(cold) else None,
     )

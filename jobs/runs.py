@@ -19,7 +19,7 @@ from ..serving.retriever import Retriever
 from .paths import PathLike
 
 if TYPE_CHECKING:
-    from ..models.encoder import InterestEncoder
+    from ..models.encoder import Encoder
     from ..models.live import LiveEncoder
 
 PLAN, HISTORY = "config.json", "history.json"
@@ -97,7 +97,7 @@ class Run:
         return catalogue_of(self.dataset)
 
     @cached_property
-    def encoder(self) -> "InterestEncoder":
+    def encoder(self) -> "Encoder":
         from ..models.trainer import load_encoder
 
         return load_encoder(self.folder, len(self.vocabulary), self.config)

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from ..core.errors import UserError
-from ..models.config import ENCODER_SETTINGS, TrainConfig, preset_settings
+from ..models.config import ENCODER_SETTINGS, SWITCHES, TrainConfig, preset_settings
 from .paths import PathLike
 
 
@@ -54,8 +54,15 @@ def resolve_config(
         base = inherited.model_dump(exclude={"max_steps"})
     resolved = TrainConfig.from_user(base | chosen)
 
-    if resolved.model == "comirec" and resolved.weighting != "off":
-        raise UserError("comirec is desmil with the sample weights off; use --model desmil to set weighting.")
+    for key, value in SWITCHES.get(resolved.model, {}).items():
+        if getattr(resolved, key) != value:
+            family = resolved.family
+            raise UserError(
+                f"{resolved.model} is {family} with {key} off; use --model {family} to set {key}."
+            )
+    for key in sorted(resolved.foreign_settings.intersection(chosen)):
+        if resolved.learns and getattr(resolved, key) != getattr(TrainConfig(), key):
+            raise UserError(f"{key} is not a setting of {resolved.model}; leave it out, or change --model.")
     if inherited and resolved.learns:
         if not inherited.learns:
             raise UserError(f"A {inherited.model} run has no weights to warm-start from; name a model's run.")

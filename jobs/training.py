@@ -116,9 +116,9 @@ def train_run(dataset: Dataset, folder: Path, config: TrainConfig, parent: Run |
 def _fit(
     dataset: Dataset, folder: Path, config: TrainConfig, tuner: Tuner | None, parent: Run | None
 ) -> tuple[int, "LiveEncoder"]:
-    from ..models.batches import steps_per_pass
     from ..models.exact import BruteForceIndex
     from ..models.live import LiveEncoder
+    from ..models.sampling import steps_per_pass
     from ..models.trainer import WarmStart, fit, load_encoder
 
     def validate(encoder: LiveEncoder) -> float:

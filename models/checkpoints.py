@@ -11,7 +11,7 @@ from ..core.arrays import Ints
 from ..core.errors import UserError
 from ..core.manifest import Record
 from ..core.publishing import replacing
-from .desmil import Desmil
+from .learner import Learner
 
 BEST, LAST = "checkpoints/best.npz", "checkpoints/last.npz"
 _CLEAR_GAIN = 0.005
@@ -23,7 +23,7 @@ class Check(Record):
     step: int
     seconds: float
     terms: dict[str, float]
-    """The mean loss, and HSIC, since the check before."""
+    """The mean of each term of the loss since the check before."""
     recall: float | None
 
 
@@ -52,7 +52,7 @@ class Progress(Record):
         return stale
 
 
-def _state(model: Desmil) -> list[keras.Variable]:
+def _state(model: Learner) -> list[keras.Variable]:
     return [*model.weights, *model.optimizer.variables]
 
 
@@ -60,7 +60,7 @@ def _key(variable: keras.Variable) -> str:
     return str(variable.path)
 
 
-def save(path: Path, model: Desmil, progress: Progress) -> None:
+def save(path: Path, model: Learner, progress: Progress) -> None:
     arrays = {_key(variable): variable.numpy() for variable in _state(model)}
     with replacing(path) as partial:
         np.savez(partial, allow_pickle=False, progress=progress.model_dump_json(), **arrays)
@@ -82,16 +82,17 @@ def load_variables(path: Path, variables: Iterable[keras.Variable]) -> None:
             variable.assign(archive[_key(variable)])
 
 
-def restore(path: Path, model: Desmil) -> Progress:
+def restore(path: Path, model: Learner) -> Progress:
     load_variables(path, _state(model))
     with _open(path) as archive:
         return Progress.model_validate_json(str(archive["progress"]))
 
 
-def warm_start(path: Path, model: Desmil, old_rows: Ints) -> None:
+def warm_start(path: Path, model: Learner, old_rows: Ints) -> None:
     """Takes over the encoder and the items' optimiser state. `old_rows` is -1 for a new item."""
     by_item = {_key(variable) for variable in model.per_item_variables}
-    kept = [*model.encoder.weights, *model.embedding_optimizer.weights, *model.bias_optimizer.weights]
+    kept = [weight for encoder in model.encoders for weight in encoder.shared_weights]
+    kept += [*model.embedding_optimizer.weights, *model.bias_optimizer.weights]
     load_variables(path, [variable for variable in kept if _key(variable) not in by_item])
     survivors = old_rows >= 0
     with _open(path) as archive:

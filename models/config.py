@@ -1,40 +1,35 @@
 """Training settings and their presets. Imports no TensorFlow, so that a mistake is reported at once."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from ..core.dataset import CO_INTERACTION_KEPT
 from ..core.manifest import Record
 
 Preset = Literal["default", "paper"]
 Baseline = Literal["neighbours", "popular", "repeat"]
-ModelName = Literal["desmil", "comirec", Baseline]
+Family = Literal["desmil", "dcrec"]
+ModelName = Literal[Family, "comirec", "sasrec", Baseline]
 
 BASELINES: tuple[Baseline, ...] = ("neighbours", "popular", "repeat")
+_FAMILIES: dict[str, Family] = {"dcrec": "dcrec", "sasrec": "dcrec"}
 
 
-class TrainConfig(Record):
-    """The defaults are the `default` preset of `desmil`. docs/training.md explains each setting."""
-
+class _Shared(Record):
     model: ModelName = "desmil"
     preset: Preset = "default"
     seed: int = Field(0, ge=0, lt=2**31)
 
     # The encoder
     dim: int = Field(64, ge=2)
-    interests: int = Field(4, ge=1)
     history: int = Field(20, ge=1)
-    attention_width: int = Field(16, ge=1)
     positions_from: Literal["newest", "oldest"] = "newest"
-    pool_positions: bool = False
     temperature: float | None = Field(0.15, gt=0)
 
     # Examples
     batch_size: int = Field(512, ge=2)
-    first_target: int = Field(1, ge=1)
     lookahead: int = Field(2, ge=1)
-    user_balance: float = Field(0.5, ge=0, le=1)
-    history_dropout: float = Field(0.5, ge=0, lt=1)
     negatives: int = Field(512, ge=1)
     negative_sampler: Literal["root-count", "log-uniform"] = "root-count"
 
@@ -45,6 +40,24 @@ class TrainConfig(Record):
     learning_rate: float = Field(0.003, gt=0)
     graph_start: int = Field(6, ge=0)
 
+    # Stopping
+    validate_every: int | None = Field(None, ge=1)
+    patience: int = Field(3, ge=1)
+    max_steps: int | None = Field(None, ge=1)
+    keep_seen: bool | None = None
+
+
+class _Desmil(Record):
+    # The encoder
+    interests: int = Field(4, ge=1)
+    attention_width: int = Field(16, ge=1)
+    pool_positions: bool = False
+
+    # Examples
+    first_target: int = Field(1, ge=1)
+    user_balance: float = Field(0.5, ge=0, le=1)
+    history_dropout: float = Field(0.5, ge=0, lt=1)
+
     # Sample weights
     weighting: Literal["batch", "coordinates", "off"] = "batch"
     hsic_strength: float = Field(1.0, ge=0)
@@ -54,56 +67,145 @@ class TrainConfig(Record):
     inner_steps: int = Field(2, ge=1)
     kl_strength: float = Field(1.0, gt=0)
 
-    # Stopping
-    validate_every: int | None = Field(None, ge=1)
-    patience: int = Field(3, ge=1)
-    max_steps: int | None = Field(None, ge=1)
-    keep_seen: bool | None = None
+
+class _Dcrec(Record):
+    # The Transformer
+    layers: int = Field(2, ge=1)
+    heads: int = Field(2, ge=1)
+    ffn_width: int = Field(128, ge=1)
+    norm_first: bool = True
+    input_dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: float = Field(0.2, ge=0, lt=1)
+    attention_dropout: float = Field(0.0, ge=0, lt=1)
+    average_steps: int = Field(200, ge=1)
+
+    # Graph views
+    graph_views: bool = True
+    co_neighbours: int = Field(4, ge=1, le=CO_INTERACTION_KEPT)
+    fan_out: int = Field(4, ge=1)
+    hide_own_edges: bool = True
+
+    # Contrast
+    transition_contrast: bool = True
+    co_interaction_contrast: bool = True
+    adaptive_weights: bool = True
+    contrast_strength: float = Field(0.1, ge=0)
+    contrast_temperature: float = Field(1.0, gt=0)
+    contrast_negatives: int = Field(128, ge=1)
+    conformity_strength: float = Field(0.01, ge=0)
+    conformity_mean: float = Field(0.5, gt=0)
+
+
+class TrainConfig(_Dcrec, _Desmil, _Shared):
+    """The shared defaults are `desmil`'s; `preset_settings` has the rest. docs/training.md explains each."""
+
+    @model_validator(mode="after")
+    def _heads_divide_dim(self) -> Self:
+        if self.family == "dcrec" and self.dim % self.heads:
+            raise ValueError(f"dim ({self.dim}) must be a multiple of heads ({self.heads})")
+        return self
 
     @property
     def learns(self) -> bool:
         return self.model not in BASELINES
 
+    @property
+    def family(self) -> Family:
+        return _FAMILIES.get(self.model, "desmil")
+
+    @property
+    def foreign_settings(self) -> set[str]:
+        """The settings that mean nothing to this model."""
+        return set((_Desmil if self.family == "dcrec" else _Dcrec).model_fields)
+
+    @property
+    def targets_per_step(self) -> int:
+        """DCRec's batch is a whole number of rows."""
+        if self.family == "dcrec":
+            return -(-self.batch_size // self.history) * self.history
+        return self.batch_size
+
+    @property
+    def dcrec_terms(self) -> list[str]:
+        """The terms of eq. 13 that are on, where there is more than the loss itself."""
+        if not self.graph_views:
+            return []
+        contrasts = [
+            name for name in ("transition_contrast", "co_interaction_contrast") if getattr(self, name)
+        ]
+        return [
+            "recommendation",
+            *contrasts,
+            *(["conformity_kl"] if contrasts and self.adaptive_weights else []),
+        ]
+
 
 ENCODER_SETTINGS = (
-    "dim",
-    "interests",
-    "history",
-    "attention_width",
-    "positions_from",
-    "pool_positions",
-    "temperature",
-    "item_optimizer",
+    *("family", "dim", "history", "positions_from", "temperature", "item_optimizer"),
+    *("interests", "attention_width", "pool_positions"),
+    *("layers", "heads", "ffn_width", "norm_first", "graph_views"),
 )
 """A warm start cannot change these, for they decide what the stored weights mean."""
 
 _PAPER = {
-    "attention_width": 256,
     "positions_from": "oldest",
-    "pool_positions": True,
     "temperature": None,
-    "batch_size": 128,
-    "first_target": 4,
     "lookahead": 1,
-    "user_balance": 1.0,
-    "history_dropout": 0.0,
-    "negatives": 1280,
-    "negative_sampler": "log-uniform",
     "item_optimizer": "adam",
     "item_learning_rate": 0.001,
     "bias_learning_rate": 0.0,
     "learning_rate": 0.001,
     "graph_start": 0,
-    "weighting": "coordinates",
-    "hsic_strength": 1.0,
-    "weight_step": 0.01,
-    "validate_every": 1000,
-    "patience": 7,
 }
-_COMIREC = {"weighting": "off", "pool_positions": False}
+_PRESETS: dict[tuple[str, str], dict[str, Any]] = {
+    ("desmil", "paper"): _PAPER
+    | {
+        "attention_width": 256,
+        "pool_positions": True,
+        "batch_size": 128,
+        "first_target": 4,
+        "user_balance": 1.0,
+        "history_dropout": 0.0,
+        "negatives": 1280,
+        "negative_sampler": "log-uniform",
+        "weighting": "coordinates",
+        "weight_step": 0.01,
+        "validate_every": 1000,
+        "patience": 7,
+    },
+    ("dcrec", "default"): {
+        "history": 32,
+        "temperature": 0.1,
+        "batch_size": 1024,
+        "lookahead": 1,
+        "item_learning_rate": 0.05,
+        "bias_learning_rate": 0.05,
+        "learning_rate": 0.002,
+    },
+    ("dcrec", "paper"): _PAPER
+    | {
+        "history": 50,
+        "batch_size": 500,
+        "negatives": 1024,
+        "layers": 2,
+        "ffn_width": 256,
+        "norm_first": False,
+        "input_dropout": 0.5,
+        "dropout": 0.5,
+        "attention_dropout": 0.5,
+        "average_steps": 1,
+        "co_neighbours": 4,
+        "fan_out": 10,
+        "contrast_strength": 0.1,
+        "contrast_temperature": 1.0,
+        "contrast_negatives": 500,
+    },
+}
+SWITCHES: dict[str, dict[str, Any]] = {"comirec": {"weighting": "off"}, "sasrec": {"graph_views": False}}
+"""The models that are another with a part off."""
 
 
 def preset_settings(model: str, preset: str) -> dict[str, Any]:
     """Where a model's preset departs from the defaults of `TrainConfig`."""
-    named = {"model": model, "preset": preset}
-    return named | (_PAPER if preset == "paper" else {}) | (_COMIREC if model == "comirec" else {})
+    settings = {"model": model, "preset": preset} | _PRESETS.get((_FAMILIES.get(model, "desmil"), preset), {})
+    return settings | SWITCHES.get(model, {}) | ({"pool_positions": False} if model == "comirec" else {})

@@ -4,13 +4,13 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.arrays import Floats, Ints
-from .encoder import InterestEncoder
+from .encoder import Encoder
 
 
 class LiveEncoder:
     """Follows the encoder's weights as they train."""
 
-    def __init__(self, encoder: InterestEncoder) -> None:
+    def __init__(self, encoder: Encoder) -> None:
         self.history: int = encoder.settings.history
         self._encoder = encoder
         self._call = tf.function(encoder.call, autograph=False).get_concrete_function(

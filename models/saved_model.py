@@ -6,10 +6,10 @@ import keras
 import tensorflow as tf
 
 from ..core.vocabulary import Vocabulary
-from .encoder import InterestEncoder
+from .encoder import Encoder
 
 
-def write_saved_model(encoder: InterestEncoder, vocabulary: Vocabulary, folder: Path) -> None:
+def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, folder: Path) -> None:
     """`item_ids` [B, L], oldest first, gives `interests` [B, c, d + 1] and `known` [B].
 
     The length is fixed because TF Serving pads a batch by repeating a tensor's first element. An unknown

@@ -3,10 +3,16 @@
 import tensorflow as tf
 
 from .batches import Batch
+from .packing import PackedBatch
+
+
+def against_negatives(positive: tf.Tensor, negative: tf.Tensor, left_out: tf.Tensor) -> tf.Tensor:
+    """[B] the cross-entropy of the logits `positive` [B] among `negative` [B, N]."""
+    return tf.nn.softplus(tf.reduce_logsumexp(tf.where(left_out, -1e9, negative), axis=1) - positive)
 
 
 def sampled_softmax(
-    queries: tf.Tensor, targets: tf.Tensor, negatives: tf.Tensor, bias: tf.Tensor, batch: Batch
+    queries: tf.Tensor, targets: tf.Tensor, negatives: tf.Tensor, bias: tf.Tensor, batch: Batch | PackedBatch
 ) -> tf.Tensor:
     """[B] the cross-entropy of each target [B, d] among the batch's negatives [N, d], for queries [B, d].
 
@@ -16,5 +22,4 @@ def sampled_softmax(
     offsets = bias - batch.log_q
     positive = tf.reduce_sum(queries * targets, axis=1) + tf.gather(offsets, batch.target)
     negative = tf.matmul(queries, negatives, transpose_b=True) + tf.gather(offsets, batch.negatives)
-    negative = tf.where(batch.target[:, None] == batch.negatives, -1e9, negative)
-    return tf.nn.softplus(tf.reduce_logsumexp(negative, axis=1) - positive)
+    return against_negatives(positive, negative, batch.target[:, None] == batch.negatives)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import keras
 import tensorflow as tf
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
@@ -17,17 +16,18 @@ from ..core.dataset import Dataset
 from ..core.environment import keep_freed_memory
 from ..core.errors import UserError
 from . import checkpoints
-from .batches import steps_per_pass, training_batches
 from .checkpoints import BEST, LAST, Check, Progress
 from .config import TrainConfig
-from .desmil import Desmil
-from .encoder import InterestEncoder
+from .encoder import Encoder
+from .kinds import ENCODERS, LEARNERS
+from .learner import Learner
 from .live import LiveEncoder
+from .sampling import steps_per_pass
 from .spectral import smoothed
 
 logger = logging.getLogger(__name__)
 
-_STEPS_PER_CALL = 25
+STEPS_PER_CALL = 25
 _MAX_PASSES = 100
 
 Validate = Callable[[LiveEncoder], float]
@@ -40,9 +40,10 @@ class WarmStart:
     """For each item, its index in that run, or -1."""
 
 
-def compiled_steps(model: keras.Model, batches: tf.data.Dataset) -> Callable[[int], None]:
+def compiled_steps(model: Learner, first_step: int = 0) -> Callable[[int], None]:
     """A function that takes a number of steps, each compiled by XLA, with no Python between them."""
     keep_freed_memory()
+    batches, reached = model.sampler.batches(first_step), first_step
     step = tf.function(model.train_step, jit_compile=True, autograph=False)
     step = step.get_concrete_function(batches.element_spec)
     iterator = iter(batches)
@@ -55,12 +56,19 @@ def compiled_steps(model: keras.Model, batches: tf.data.Dataset) -> Callable[[in
         tf.while_loop(lambda done: done < count, take_step, (0,), parallel_iterations=1)
 
     traced = tf.function(take_steps, autograph=False).get_concrete_function(tf.TensorSpec([], tf.int32))
-    return lambda count: traced(tf.constant(count))
+
+    def advance(count: int) -> None:
+        nonlocal reached
+        traced(tf.constant(count))
+        reached += count
+        model.after_steps(count, reached)
+
+    return advance
 
 
-def start_from_graph(model: Desmil, dataset: Dataset) -> None:
+def start_from_graph(model: Learner, dataset: Dataset) -> None:
     if rounds := model.settings.graph_start:
-        table = model.encoder.embeddings
+        table = model.network.embeddings
         table.assign(smoothed(table.numpy(), dataset.graph("neighbours"), rounds))
 
 
@@ -72,7 +80,7 @@ def fit(
     warm: WarmStart | None = None,
 ) -> Progress:
     """Trains until validation stops improving, or for `max_steps`. Resumes from a checkpoint in `folder`."""
-    model = Desmil(dataset.manifest.items, dataset.manifest.training_events, config)
+    model = LEARNERS[config.family](dataset, config)
     progress = Progress(checks=[])
     if (folder / LAST).exists():
         progress = checkpoints.restore(folder / LAST, model)
@@ -93,7 +101,7 @@ def fit(
         # Before one whole pass, a flat stretch says more about the noise than about the model.
         return progress.step >= last_step or progress.stale_checks(since=one_pass) >= config.patience
 
-    take_steps = compiled_steps(model, training_batches(dataset, config, progress.step))
+    take_steps = compiled_steps(model, progress.step)
     encoder = LiveEncoder(model.encoder)
     board = tf.summary.create_file_writer(str(folder / "tensorboard"))
     started = time.monotonic() - (progress.checks[-1].seconds if progress.checks else 0)
@@ -102,8 +110,8 @@ def fit(
         while not finished():
             step = min(progress.step + interval, last_step)
             model.reset_metrics()
-            for done in range(progress.step, step, _STEPS_PER_CALL):
-                count = min(_STEPS_PER_CALL, step - done)
+            for done in range(progress.step, step, STEPS_PER_CALL):
+                count = min(STEPS_PER_CALL, step - done)
                 take_steps(count)
                 bar.advance(task, count)
             terms = {metric.name: float(metric.result()) for metric in model.metrics}
@@ -111,6 +119,7 @@ def fit(
                 raise UserError(
                     f"Training diverged by step {step}; lower the learning rates, with a new --out."
                 )
+            model.before_check()
             recall = validate(encoder) if validate else None
             check = Check(step=step, seconds=time.monotonic() - started, terms=terms, recall=recall)
             progress = Progress(checks=[*progress.checks, check])
@@ -124,9 +133,9 @@ def fit(
     return progress
 
 
-def load_encoder(folder: Path, items: int, config: TrainConfig) -> InterestEncoder:
+def load_encoder(folder: Path, items: int, config: TrainConfig) -> Encoder:
     """The encoder at its best check."""
-    encoder = InterestEncoder(items, config)
+    encoder = ENCODERS[config.family](items, config)
     checkpoints.load_variables(folder / BEST, encoder.weights)
     return encoder
 

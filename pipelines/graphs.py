@@ -13,13 +13,11 @@ import pyarrow as pa
 from scipy import sparse
 
 from ..core.arrays import Floats, Ints
-from ..core.dataset import VOCABULARY, Graph, graph_name
+from ..core.dataset import BASKET_EVENTS, CO_INTERACTION_KEPT, VOCABULARY, Graph, graph_name
+from ..core.graphs import strongest
 from ..core.ragged import Ragged
 from . import files
 
-BASKET_EVENTS = 200
-"""Co-interaction pairs only a user's latest events, so that one bot cannot square the work."""
-CO_INTERACTION_KEPT = 16
 NEIGHBOURS_KEPT = 100
 
 _RANGE_EVENTS = 1 << 20
@@ -66,8 +64,8 @@ def write_graphs(task: tuple[int, tuple[int, int]], spills: list[str], folder: s
     cosine = np.maximum(users, 1) ** -0.5
     graphs: dict[Graph, sparse.csr_array] = {
         "transition": _without_loops(transition, low),
-        "co-interaction": _strongest(_without_loops(together, low), cosine, CO_INTERACTION_KEPT),
-        "neighbours": _strongest(neighbours, counts**-0.4, NEIGHBOURS_KEPT),
+        "co-interaction": strongest(_without_loops(together, low), cosine, CO_INTERACTION_KEPT),
+        "neighbours": strongest(neighbours, counts**-0.4, NEIGHBOURS_KEPT),
     }
     for graph, matrix in graphs.items():
         edges = matrix.sorted_indices().tocoo()
@@ -124,19 +122,5 @@ def _co_counts(rows: Ragged, span: range, items: int) -> sparse.csr_array:
 
 def _without_loops(matrix: sparse.csr_array, first_row: int) -> sparse.csr_array:
     matrix.data[matrix.indices == first_row + Ragged(matrix.indices, matrix.indptr).rows] = 0
-    matrix.eliminate_zeros()
-    return matrix
-
-
-def _strongest(matrix: sparse.csr_array, column_scale: Floats, kept: int) -> sparse.csr_array:
-    """Keeps each row's largest entries after scaling; among equals, the lower item index."""
-    strength = (matrix.data * column_scale[matrix.indices]).astype(np.float32)
-    # A positive float's bits order as the float does, so one integer holds both sort keys.
-    keys = (strength.view(np.int32).astype(np.int64) << 32) - matrix.indices
-    lengths = np.diff(matrix.indptr)
-    weakest = np.zeros(len(lengths), np.int64)
-    for row in np.flatnonzero(lengths > kept):
-        weakest[row] = np.partition(keys[matrix.indptr[row] : matrix.indptr[row + 1]], -kept)[-kept]
-    matrix.data[keys < np.repeat(weakest, lengths)] = 0
     matrix.eliminate_zeros()
     return matrix

@@ -162,6 +162,17 @@ class Retriever:
             pool = pool - pool.multiply(banned > 0)
         return Ragged(pool.indices, pool.indptr).padded(max(n, int(np.diff(pool.indptr).max())))
 
+    def scores(self, histories: Ragged, items: Ints, keep_seen: bool | None = None) -> Floats:
+        """What `retrieve` ranks `items` [histories, m] by; -inf for -1, and for a seen item that it drops."""
+        histories, blend = histories.known(), self.blend
+        weight = np.where(histories.lengths, np.float32(blend.popularity), 1)[:, None]
+        scores = self.model_scores(histories, items) + weight * self._popularity[items]
+        scores += sum(entries_at(term, items) for term in self._history_terms(histories).values())
+        eligible = items >= 0
+        if not (blend.keep_seen if keep_seen is None else keep_seen):
+            eligible &= entries_at(histories.matrix(len(self.catalogue)), items) == 0
+        return np.where(eligible, scores, -np.inf)
+
     def model_scores(self, histories: Ragged, items: Ints) -> Floats:
         """The model's own score of `items` [histories, m]; 0 with no model, or for an empty history."""
         scores = np.zeros(items.shape, np.float32)

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from shortlist.jobs import prepare
 from shortlist.models.dataset import open_dataset
 
 SHORTLIST = str(Path(sys.executable).with_name("shortlist"))
 DAY = 86_400
 TINY = {"dim": 16, "history": 6, "attention_width": 8, "batch_size": 64, "negatives": 32, "interests": 3}
+TINY_DCREC = {"dim": 16, "history": 6, "ffn_width": 24, "batch_size": 60, "negatives": 32}
 
 
 def write_csv(path, rows, header=("user_id", "item_id", "timestamp")):
@@ -28,6 +30,15 @@ def random_events(seed=0, users=60, items=30, longest=14):
         for _ in range(rng.integers(1, longest))
     ]
     return [rows[index] for index in rng.permutation(len(rows))]
+
+
+def dataset_of(folder, sequences, **options):
+    """A dataset that trains on every one of these users' items."""
+    rows = [(user, item) for user, sequence in enumerate(sequences) for item in sequence]
+    prepare(
+        write_csv(folder / "log.csv", rows, ("user", "item")), folder / "dataset", split="none", **options
+    )
+    return open_dataset(folder / "dataset")
 
 
 def by_user(rows):

@@ -5,9 +5,10 @@ import pytest
 
 from shortlist.jobs import prepare
 from shortlist.models import rows
-from shortlist.models.batches import steps_per_pass, training_batches
+from shortlist.models.batches import HistorySampler
 from shortlist.models.config import TrainConfig, preset_settings
 from shortlist.models.dataset import open_dataset
+from shortlist.models.sampling import steps_per_pass
 from tests.helpers import random_events, stored_events, write_csv
 
 PLAIN = {
@@ -33,7 +34,7 @@ def data(request, tmp_path_factory):
 
 
 def batches(dataset, config, count, first_step=0):
-    return list(training_batches(dataset, config, first_step).take(count).as_numpy_iterator())
+    return list(HistorySampler(dataset, config).batches(first_step).take(count).as_numpy_iterator())
 
 
 def examples(dataset, config, count):

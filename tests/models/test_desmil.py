@@ -7,7 +7,9 @@ from shortlist.models import rows
 from shortlist.models.batches import Batch
 from shortlist.models.config import TrainConfig, preset_settings
 from shortlist.models.desmil import Desmil
-from shortlist.models.encoder import InterestEncoder, aligned
+from shortlist.models.encoder import aligned
+from shortlist.models.interests import InterestEncoder
+from tests.helpers import dataset_of
 from tests.models import oracles
 
 ITEMS = 9
@@ -17,13 +19,19 @@ EXPECTED_COUNTS = np.linspace(2.0, 0.2, ITEMS)
 KINDS = [("desmil", "default"), ("desmil", "paper"), ("comirec", "paper")]
 
 
-def small_model(model, preset):
-    built = Desmil(ITEMS, 3, TrainConfig(**preset_settings(model, preset) | SMALL))
-    rng = np.random.default_rng(1)
-    for variable in built.encoder.weights:
-        if variable.name != "item_bias" or built.settings.bias_learning_rate:
-            variable.assign(rng.normal(0, 0.4, variable.shape))
-    return built
+@pytest.fixture(scope="module")
+def small_model(tmp_path_factory):
+    dataset = dataset_of(tmp_path_factory.mktemp("desmil"), [range(ITEMS)])
+
+    def build(model, preset):
+        built = Desmil(dataset, TrainConfig(**preset_settings(model, preset) | SMALL))
+        rng = np.random.default_rng(1)
+        for variable in built.encoder.weights:
+            if variable.name != "item_bias" or built.settings.bias_learning_rate:
+                variable.assign(rng.normal(0, 0.4, variable.shape))
+        return built
+
+    return build
 
 
 def weights_of(model):
@@ -31,14 +39,16 @@ def weights_of(model):
 
 
 def batch_for(config):
-    history = aligned(tf.constant([row + [-1] * (4 - len(row)) for row in HISTORIES]), config)
+    history = aligned(
+        tf.constant([row + [-1] * (4 - len(row)) for row in HISTORIES]), config.positions_from == "newest"
+    )
     touched, indices = rows.touched_rows(ITEMS, [history, tf.constant(TARGETS), tf.constant(NEGATIVES)])
     log_q = tf.constant(np.log(EXPECTED_COUNTS)[touched.numpy()], tf.float32)
     return Batch(touched, *indices, log_q, tf.range(3, dtype=tf.int64))
 
 
 @pytest.mark.parametrize(("name", "preset"), KINDS)
-def test_interests_follow_the_equations_wherever_the_gaps_are(name, preset):
+def test_interests_follow_the_equations_wherever_the_gaps_are(small_model, name, preset):
     model = small_model(name, preset)
     found = model(tf.constant([[-1, -1, 4, 0], [4, -1, 0, -1], [1, 2, 1, 3], [-1] * 4])).numpy()
     for row, history in enumerate([[4, 0], [4, 0], [1, 2, 1, 3]]):
@@ -54,7 +64,7 @@ def test_interests_follow_the_equations_wherever_the_gaps_are(name, preset):
 @pytest.mark.parametrize("large_table", [False, True])
 @pytest.mark.parametrize(("name", "preset"), KINDS)
 def test_a_compiled_step_descends_the_weighted_loss_on_touched_rows_only(
-    name, preset, large_table, monkeypatch
+    small_model, name, preset, large_table, monkeypatch
 ):
     if large_table:
         monkeypatch.setattr(rows, "SMALL_TABLE", 0)
@@ -105,7 +115,7 @@ def test_row_adam_is_keras_adam_on_a_small_table():
     np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-5)
 
 
-def test_keras_fit_drives_the_step_and_logs_its_terms():
+def test_keras_fit_drives_the_step_and_logs_its_terms(small_model):
     model = small_model("desmil", "default")
     batches = tf.data.Dataset.from_tensors(batch_for(model.settings)).repeat(20)
     history = model.fit(batches, epochs=2, shuffle=False, verbose=0).history
@@ -113,7 +123,7 @@ def test_keras_fit_drives_the_step_and_logs_its_terms():
     assert history["hsic"][0] > 0
 
 
-def test_the_encoder_survives_a_keras_save_and_load(tmp_path):
+def test_the_encoder_survives_a_keras_save_and_load(small_model, tmp_path):
     encoder, history = small_model("desmil", "paper").encoder, tf.constant([[1, 2, -1, 3]])
     encoder.save(tmp_path / "encoder.keras")
     loaded = keras.saving.load_model(tmp_path / "encoder.keras")

@@ -1,0 +1,21 @@
+"""The DCRec paper's protocol: a target is ranked among 100 items drawn by popularity, not among all."""
+
+import numpy as np
+
+from ..core.arrays import Ints
+from ..core.dataset import Cases
+from ..core.ragged import Ragged
+
+DRAWS = 100
+
+
+def pop100(cases: Cases, items: int) -> Ints:
+    """[cases, m] each case's targets and draws, each once, with -1 for none.
+
+    An item's chance is how often it is a target or the last item of a history: under leave-one-out, one
+    of a user's last two events. An item that training never saw may be drawn, and then outranks nothing.
+    """
+    latest = np.concatenate([cases.targets.values, cases.histories.last(1).values])
+    drawn = Ragged.from_padded(np.random.default_rng(0).choice(latest, (len(cases), DRAWS)))
+    listed = drawn.matrix(items) + cases.targets.known().matrix(items)
+    return Ragged(listed.indices, listed.indptr).padded(max(DRAWS, int(np.diff(listed.indptr).max())))

@@ -1,0 +1,129 @@
+"""DCRec (Debiased Contrastive Learning for Sequential Recommendation, 2023). With no graph views, SASRec."""
+
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ..core.dataset import Dataset
+from .config import TrainConfig
+from .conformity import ONE_ITEM_WEIGHT, channels, conformity_weights, divergence, info_nce
+from .dropout import Dropout
+from .graphs import item_graphs
+from .learner import Learner
+from .packing import PackedBatch, PackedSampler
+from .sequence import SequenceEncoder
+from .softmax import sampled_softmax
+
+
+class Views(NamedTuple):
+    """Of the item at each position; all are [B, d]."""
+
+    transition: tf.Tensor
+    without_own: tf.Tensor
+    """The transition view once the user's own edges are taken out."""
+    outer: tf.Tensor
+    """The mean transition view of the items that other users have next to it; zero if there is none."""
+    co_interaction: tf.Tensor
+
+
+class Dcrec(Learner):
+    """`encoder` is a running average of `network`, with exact graph views in place of sampled ones."""
+
+    network: SequenceEncoder
+    encoder: SequenceEncoder
+
+    def __init__(self, dataset: Dataset, config: TrainConfig) -> None:
+        with keras.name_scope("trained"):
+            network = SequenceEncoder(dataset.manifest.items, config, served=False, name="network")
+        super().__init__(network, ["loss", *config.dcrec_terms])
+        self.encoder = SequenceEncoder(dataset.manifest.items, config)
+        self.graphs = item_graphs(dataset, config.co_neighbours) if config.graph_views else ()
+        self.sampler = PackedSampler(dataset, config, self.graphs)
+        self._average = tf.function(self._move_average, autograph=False, jit_compile=True)
+
+    def train_step(self, data: PackedBatch) -> dict[str, tf.Tensor]:
+        batch = PackedBatch(*data)
+        copies = self.item_rows(batch.rows)
+        with tf.GradientTape() as tape:
+            tape.watch(copies)
+            terms = self.losses_of(batch, *copies)
+        self.descend(tape, terms["loss"], batch.rows, copies)
+        return self.logged(terms)
+
+    def losses_of(self, batch: PackedBatch, embeddings: tf.Tensor, bias: tf.Tensor) -> dict[str, tf.Tensor]:
+        config, network, drop, terms = self.settings, self.network, Dropout(batch.dropout_seed), {}
+        # Eq. 1 to 4
+        h = network.transformer.states(tf.gather(embeddings, batch.history), batch.position, drop)
+        h = p = tf.reshape(h, [-1, config.dim])
+
+        if config.graph_views:
+            # Eq. 5 and 6. The user's own edges lead to the target, which no served history can do.
+            views = self.views(batch, embeddings)
+            x, z = views.without_own if config.hide_own_edges else views.transition, views.co_interaction
+
+            # Eq. 7 and 8
+            omega = psi = ONE_ITEM_WEIGHT
+            if "conformity_kl" in config.dcrec_terms:
+                omega = self.conformity(batch, views)
+                psi = tf.reduce_max(omega) - omega
+                terms["conformity_kl"] = divergence(omega, batch.normal, config.conformity_mean)
+
+            # Eq. 9 and 10
+            among = tf.reshape(batch.history, [-1]), config.contrast_negatives, config.contrast_temperature
+            if config.transition_contrast:
+                terms["transition_contrast"] = tf.reduce_mean(omega * info_nce(h, x, *among))
+            if config.co_interaction_contrast:
+                terms["co_interaction_contrast"] = tf.reduce_mean(psi * info_nce(x, z, *among))
+
+            # Eq. 11
+            p = network.fusion.call([h, drop(x, config.input_dropout), drop(z, config.input_dropout)])
+
+        # Eq. 12
+        targets, negatives = (
+            network.normalised(tf.gather(embeddings, items)) for items in (batch.target, batch.negatives)
+        )
+        losses = sampled_softmax(
+            network.queries(network.normalised(p)), targets, negatives, bias[:, 0], batch
+        )
+        terms["recommendation"] = tf.reduce_mean(losses)
+
+        # Eq. 13
+        contrast = terms.get("transition_contrast", 0.0) + terms.get("co_interaction_contrast", 0.0)
+        regularisers = config.contrast_strength * contrast + config.conformity_strength * terms.get(
+            "conformity_kl", 0.0
+        )
+        return terms | {"loss": terms["recommendation"] + regularisers}
+
+    def views(self, batch: PackedBatch, embeddings: tf.Tensor) -> Views:
+        network = self.network
+        by_transition, by_co_interaction = (
+            tf.matmul(weights, tf.gather(embeddings, items)) for items, weights in batch.mixtures
+        )
+        transition, without_own, outer = map(network.transition_norm.call, tf.unstack(by_transition, axis=1))
+        has_outer = tf.reduce_any(batch.mixtures[0].weights[:, 2] > 0, 1, keepdims=True)
+        co_interaction = network.co_interaction_norm.call(by_co_interaction[:, 0])
+        return Views(transition, without_own, tf.where(has_outer, outer, 0.0), co_interaction)
+
+    def conformity(self, batch: PackedBatch, views: Views) -> tf.Tensor:
+        """[B] omega. The inner neighbour of a prefix's last item is the item before it."""
+        inner = tf.roll(views.transition, 1, 0)
+        mixed = channels(views.transition, views.without_own, inner, views.outer)
+        return conformity_weights(mixed, tf.reshape(batch.position, [-1]) > 0, self.settings.conformity_mean)
+
+    def after_steps(self, count: int, step: int) -> None:
+        # Early on the average looks less far back, or it would cling to the initial weights.
+        span = min(self.settings.average_steps, step // 4)
+        self._average(tf.constant(count / max(span, count)))
+
+    def _move_average(self, share: tf.Tensor) -> None:
+        for average, now in zip(self.encoder.trainable_weights, self.network.trainable_weights, strict=True):
+            average.value.assign_add(share * (now.value - average.value))
+
+    def before_check(self) -> None:
+        if self.graphs:
+            embeddings = self.encoder.embeddings.numpy()
+            self.encoder.propagated.assign(
+                np.stack([graph.propagated(embeddings) for graph in self.graphs], 1)
+            )

@@ -1,0 +1,15 @@
+"""Which classes stand behind each model's name."""
+
+from collections.abc import Callable
+
+from ..core.dataset import Dataset
+from .config import Family, TrainConfig
+from .dcrec import Dcrec
+from .desmil import Desmil
+from .encoder import Encoder
+from .interests import InterestEncoder
+from .learner import Learner
+from .sequence import SequenceEncoder
+
+LEARNERS: dict[Family, Callable[[Dataset, TrainConfig], Learner]] = {"desmil": Desmil, "dcrec": Dcrec}
+ENCODERS: dict[Family, type[Encoder]] = {"desmil": InterestEncoder, "dcrec": SequenceEncoder}
