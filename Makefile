@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := core pipelines models serving evaluation jobs
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint images
 
 install: .venv/.installed
 
@@ -14,6 +14,10 @@ install: .venv/.installed
 
 demo: install
 	@$(BIN)/shortlist run --out out/demo
+
+# Builds and runs the two CPU images. BUILD holds options for `buildah build`.
+images: install
+	$(BIN)/python -m docker.try_images $(BUILD)
 
 # mypy needs a folder named like the package, so it sees the checkout through a link.
 lint: install

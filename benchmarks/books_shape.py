@@ -1,13 +1,12 @@
 """A simulated log of the DESMIL paper's Books shape: `prepare`, and a step beside a plain Keras one."""
 
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import header, row, timed
+from benchmarks.common import header, row, step_milliseconds, timed
 from shortlist.core.dataset import Dataset
 from shortlist.models.config import TrainConfig
 from shortlist.models.desmil import Desmil
@@ -53,13 +52,6 @@ def plain_steps(items: int) -> Callable[[int], None]:
     return take_steps
 
 
-def milliseconds(take_steps: Callable[[int], None], count: int) -> float:
-    take_steps(3)
-    started = time.monotonic()
-    take_steps(count)
-    return 1e3 * (time.monotonic() - started) / count
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         events, _ = BOOKS.write(Path(work))
@@ -68,7 +60,7 @@ def main() -> None:
         items = dataset.manifest.items
         print(f"prepare: {BOOKS.events:,} events, {items:,} items, {cost}\n")
 
-        plain = milliseconds(plain_steps(items), 40)
+        plain = step_milliseconds(plain_steps(items), 40)
         header("Step, batch 1,024", "Milliseconds", "Ratio")
         row("plain Keras, the paper's settings, no HSIC", f"{plain:.1f}", "1.0x")
         for name, settings in {
@@ -77,7 +69,7 @@ def main() -> None:
         }.items():
             config = TrainConfig(batch_size=BATCH, **settings)
             model = Desmil(dataset, config)
-            ours = milliseconds(compiled_steps(model), 1_000)
+            ours = step_milliseconds(compiled_steps(model), 1_000)
             row(name, f"{ours:.1f}", f"{plain / ours:.1f}x")
 
 

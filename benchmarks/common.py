@@ -1,10 +1,11 @@
 """What the benchmarks share: the real logs, timed commands and Markdown tables."""
 
+import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,25 @@ def timed(*arguments: object) -> Cost:
     if status:
         sys.exit(log)
     return Cost(time.monotonic() - started, usage.ru_maxrss / 2**20)
+
+
+def step_milliseconds(take_steps: Callable[[int], None], count: int) -> float:
+    """In calls of 25 steps, as the trainer makes them, once the first has compiled."""
+    take_steps(3)
+    started = time.monotonic()
+    for done in range(0, count, 25):
+        take_steps(min(25, count - done))
+    return 1e3 * (time.monotonic() - started) / count
+
+
+def rectools(python: str, job: str, log: Path, layers: int) -> float:
+    """For `train`, the targets a second of RecTools' SASRec; for `recommend`, its seconds."""
+    settings = {"n_factors": 64, "n_blocks": layers, "n_heads": 2, "session_max_len": 20}
+    command = [python, Path(__file__).with_name("peer_rectools.py"), job, log, json.dumps(settings)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(result.stderr)
+    return float(result.stdout.split()[-1])
 
 
 def header(*names: str) -> None:

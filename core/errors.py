@@ -8,6 +8,10 @@ class UserError(Exception):
     """One sentence that names the cause and the remedy. The CLI prints it and exits with status 2."""
 
 
+class Unavailable(Exception):
+    """A request cannot be answered now, but may be soon. The service replies with status 503."""
+
+
 def describe_problems(problems: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's validation errors on one line, without the input that caused them."""
     return "; ".join(

@@ -78,6 +78,15 @@ class Ragged:
         """Without the -1s that stand for items outside the vocabulary."""
         return self.filter(self.values >= 0)
 
+    def beside(self, other: "Ragged") -> "Ragged":
+        """Each row, followed by the same row of `other`."""
+        at = np.repeat(self.offsets[1:], other.lengths)
+        return Ragged(np.insert(self.values, at, other.values), self.offsets + other.offsets)
+
+    def holds(self, items: Ints) -> Bools:
+        """Whether each of `items` [rows, m] is in its row."""
+        return np.isin((np.arange(len(self))[:, None] << 32) + items, (self.rows << 32) + self.values)
+
     def last(self, count: int) -> "Ragged":
         ends = self.offsets[1:]
         return Ragged.from_spans(self.values, np.maximum(self.offsets[:-1], ends - count), ends)

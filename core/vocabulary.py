@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from .arrays import Floats, Ints
 
@@ -57,5 +58,10 @@ class Vocabulary:
         return [self._indices.get(item_id, -1) for item_id in item_ids]
 
     @cached_property
+    def texts(self) -> NDArray[np.object_]:
+        """The ids as Python strings. Index -1, for no item, reads the padding id "" at the end."""
+        return np.append(self.item_ids.to_numpy(zero_copy_only=False), np.array([""], object))
+
+    @cached_property
     def _indices(self) -> dict[str, int]:
-        return {item_id: index for index, item_id in enumerate(self.item_ids.to_pylist())}
+        return dict(zip(self.texts[:-1].tolist(), range(len(self)), strict=True))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Ints
+from ..core.arrays import Floats, Ints
 from ..core.dataset import Cases
 from ..serving.retriever import Retriever
 
@@ -13,18 +13,11 @@ DEPTH = max(CUTOFFS) + 1
 """One more than the last cut-off, to see whether a tie runs across it."""
 
 
-def is_target(item_index: Ints, cases: Cases) -> Bools:
-    """Which entries of the lists [cases, m] are targets. A target outside the vocabulary never is."""
-    known = cases.targets.known()
-    entries = (np.arange(len(cases))[:, None] << 32) + item_index
-    return np.isin(entries, (known.rows << 32) + known.values)
-
-
 class Scorer:
     """Scores rankings of fixed lists of items, such as one pool under many blends."""
 
     def __init__(self, item_index: Ints, cases: Cases) -> None:
-        self._hits = np.nonzero(is_target(item_index, cases))
+        self._hits = np.nonzero(cases.targets.known().holds(item_index))
         self._targets = cases.targets.lengths
         _, user, user_cases = np.unique(cases.user_index, return_inverse=True, return_counts=True)
         self._case_weight = 1 / (user_cases[user] * len(user_cases))

@@ -8,7 +8,8 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.dataset import Dataset
 from ..serving.blend import Blend, Catalogue
-from ..serving.retriever import Retriever, entries_at
+from ..serving.ranking import MODEL, NEIGHBOURS, POPULAR, REPEAT
+from ..serving.retriever import Retriever
 from .metrics import Scorer, measure
 
 TUNING_CASES = 6_000
@@ -88,27 +89,27 @@ class Tuner:
 
     def _climb(self, assemble: Assemble, blend: Blend, grid: Mapping[str, Sequence[float]]) -> Blend:
         """Coordinate ascent over `grid`, re-ranking a deep list that the retriever gives under `blend`."""
-        catalogue, histories, retriever = self.catalogue, self._histories, assemble(blend)
+        histories, retriever = self._histories, assemble(blend)
         items = retriever.retrieve(histories, _POOL).item_index
-        scorer = Scorer(items, self.cases)
-        model = np.where(items >= 0, retriever.model_scores(histories, items), -np.inf)
-        popularity = catalogue.popularity(blend.half_life)[items]
-        repeats = entries_at(catalogue.repeat_terms(histories), items)
-        cold = (histories.lengths == 0)[:, None]
+        scorer, cold = Scorer(items, self.cases), (histories.lengths == 0)[:, None]
+        unit = blend.but(neighbours=1.0, popularity=1.0, repeats=1.0)
+        terms = np.moveaxis(assemble(unit).terms(histories, items), 2, 0).copy()
+        model = np.where(items >= 0, terms[MODEL], -np.inf)
 
         @cache
         def affinity(decay: float) -> Floats:
-            return entries_at(catalogue.affinity(histories, decay), items)
+            undiscounted = self._counting(unit.but(decay=decay, discount=0.0, repeats=0.0))
+            return np.expm1(undiscounted.terms(histories, items)[..., NEIGHBOURS])
 
         @cache
         def neighbours(decay: float, discount: float) -> Floats:
-            return catalogue.neighbour_term(affinity(decay), items, discount)
+            return np.log1p(affinity(decay) * self.catalogue.discounts(discount)[items])
 
         @cache
         def merit(trial: Blend) -> float:
             scores = model + trial.neighbours * neighbours(trial.decay, trial.discount)
-            scores += np.where(cold, 1, np.float32(trial.popularity)) * popularity + trial.repeats * repeats
-            return _merit(scorer.metrics(scores, [50]))
+            scores += np.where(cold, 1, np.float32(trial.popularity)) * terms[POPULAR]
+            return _merit(scorer.metrics(scores + trial.repeats * terms[REPEAT], [50]))
 
         while True:
             before = blend

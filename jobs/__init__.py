@@ -5,8 +5,9 @@ from .evaluating import evaluate
 from .exporting import export
 from .preparing import prepare
 from .recommending import recommend
+from .releasing import releases
 from .running import run
 from .service import serve
 from .training import train
 
-__all__ = ["UserError", "evaluate", "export", "prepare", "recommend", "run", "serve", "train"]
+__all__ = ["UserError", "evaluate", "export", "prepare", "recommend", "releases", "run", "serve", "train"]

@@ -1,16 +1,19 @@
 """The `shortlist` command: a thin layer over the functions of `shortlist.jobs`."""
 
-import logging
 import sys
 from typing import Annotated, Any
 
 import typer
+from pydantic_core import to_json
 from typer import Argument, Option
 
 from .. import jobs
 from ..core.dataset import Dataset
 from ..core.errors import UserError
+from ..serving.index_choice import RECALL_TARGET
 from . import display
+from .logs import log_to_stderr
+from .service import TOKEN, default_workers
 from .settings import parse_assignments
 
 app = typer.Typer(
@@ -55,14 +58,19 @@ KeepSeen = Annotated[
     ),
 ]
 NoBlend = Annotated[bool, Option("--no-blend", help="Rank by the model alone.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Blocklist = Annotated[Text, Option(help="A file of item ids never to list, one a line.")]
+RecallTarget = Annotated[
+    float, Option(help="The share of exact search's results that the index must keep; 1 for exact search.")
+]
 
 
 def _arguments(context: typer.Context) -> dict[str, Any]:
     """The command's parameters, as the function of the same name takes them."""
-    arguments = dict(context.params)
+    arguments = {name: value for name, value in context.params.items() if name != "json"}
     if "settings" in arguments:
         arguments["settings"] = parse_assignments(arguments["settings"] or [])
-    for name in ("blend", "refit"):
+    for name in ("blend", "refit", "auth"):
         if f"no_{name}" in arguments:
             arguments[name] = not arguments.pop(f"no_{name}")
     if "events" in arguments:
@@ -96,6 +104,7 @@ def run(
     settings: Set = None,
     seed: Seed = None,
     warm_start: WarmStart = None,
+    recall_target: RecallTarget = RECALL_TARGET,
 ) -> None:
     """Prepare, train, evaluate, refit and export. Beam's options follow '--'."""
     outcome = jobs.run(**_arguments(context))
@@ -145,7 +154,7 @@ def train(
 def evaluate(
     context: typer.Context,
     run: Run,
-    json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    json: Json = False,
     keep_seen: KeepSeen = None,
     no_blend: NoBlend = False,
     negatives: Annotated[
@@ -153,7 +162,7 @@ def evaluate(
     ] = "all",
 ) -> None:
     """Score a run on its test part, beside the counting baselines."""
-    evaluation = jobs.evaluate(**{key: value for key, value in _arguments(context).items() if key != "json"})
+    evaluation = jobs.evaluate(**_arguments(context))
     if json:
         print(evaluation.model_dump_json())
     else:
@@ -168,6 +177,7 @@ def export(
     allow_held_out: Annotated[
         bool, Option("--allow-held-out", help="Export a run that held events out.")
     ] = False,
+    recall_target: RecallTarget = RECALL_TARGET,
 ) -> None:
     """Publish a run as the next release."""
     print(jobs.export(**_arguments(context)))
@@ -182,6 +192,7 @@ def recommend(
     n: Annotated[int, Option("-n", help="Candidates per user.")] = 50,
     keep_seen: KeepSeen = None,
     no_blend: NoBlend = False,
+    blocklist: Blocklist = None,
     user_col: UserCol = None,
     item_col: ItemCol = None,
     time_col: TimeCol = None,
@@ -195,19 +206,44 @@ def recommend(
 def serve(
     context: typer.Context,
     releases: Releases,
-    host: Annotated[str, Option(help="The service has no authentication of its own.")] = "127.0.0.1",
+    host: Annotated[str, Option(help=f"Beyond loopback, it needs a bearer token in {TOKEN}.")] = "127.0.0.1",
     port: int = 8000,
+    workers: Annotated[int, Option(help="Processes. By default one per core, up to 4.")] = default_workers(),
+    tf_serving: Annotated[
+        Text,
+        Option(metavar="ADDRESS", help="Get vectors from TF Serving's REST port, such as localhost:8501."),
+    ] = None,
+    deadline: Annotated[float, Option(help="Seconds to wait for TF Serving.")] = 1.0,
+    blocklist: Blocklist = None,
+    queue: Annotated[int, Option(help="Requests that a worker holds before it answers 503.")] = 512,
+    no_auth: Annotated[bool, Option("--no-auth", help="Ask for no token, wherever it listens.")] = False,
 ) -> None:
-    """Answer POST /v1/recommend from the live release."""
+    """Answer requests from the live release, and take up new ones as they appear."""
     jobs.serve(**_arguments(context))
+
+
+@app.command()
+def releases(
+    context: typer.Context,
+    releases: Releases,
+    rollback: Annotated[
+        bool, Option("--rollback", help="Publish the release before the live one again.")
+    ] = False,
+    to: Annotated[int | None, Option(help="Roll back to this release.")] = None,
+    json: Json = False,
+) -> None:
+    """Verify and list the releases, or roll back."""
+    listed = jobs.releases(**_arguments(context))
+    if json:
+        print(to_json(listed).decode())
+    else:
+        display.show_releases(listed)
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     own = arguments.index("--") if "--" in arguments else len(arguments)
-    logger = logging.getLogger("shortlist")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
-    logger.setLevel(logging.INFO)
+    log_to_stderr()
     try:
         app(arguments[:own], prog_name="shortlist", obj=arguments[own + 1 :])
     except UserError as error:

@@ -16,6 +16,7 @@ from ..core.dataset import Dataset
 from ..serving.answers import Request, answer
 from ..serving.release import load_release
 from .evaluating import Evaluation
+from .releasing import Listed
 
 _COLUMNS = ("recall@20", "recall@50", "hr@10", "ndcg@10", "ndcg@50")
 _SAMPLE_HISTORY, _SAMPLE_CANDIDATES, _PER_INTEREST = 8, 30, 3
@@ -66,6 +67,29 @@ def show_sample(dataset: Dataset, releases: Path) -> None:
     print(f"\nTheir top {_SAMPLE_CANDIDATES} candidates, the first of each group")
     for group, lines in groups.items():
         print(f"  {group} ({len(lines)})", *lines[:_PER_INTEREST], sep="\n")
+
+
+def show_releases(listed: list[Listed]) -> None:
+    names = "Release", "Published", "Model", "Items", "Index", "Recall@50", ""
+    table = Table(*names, box=box.SIMPLE_HEAD, show_edge=False)
+    for release in listed:
+        if not (manifest := release.manifest):
+            table.add_row(str(release.number), *[""] * 5, "damaged")
+            continue
+        notes = ["live"] * release.live + [f"copy of {manifest.copy_of}"] * bool(manifest.copy_of)
+        table.add_row(
+            str(release.number),
+            f"{release.published:%Y-%m-%d %H:%MZ}",
+            manifest.model,
+            f"{manifest.items:,}",
+            manifest.index.kind if manifest.index else "",
+            f"{manifest.measured.metrics['recall@50']:.4f}" if manifest.measured else "",
+            ", ".join(notes),
+        )
+    Console().print(table)
+    for release in listed:
+        if release.damage:
+            print(_printable(release.damage))
 
 
 def show_serve_command(releases: Path) -> None:

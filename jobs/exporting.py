@@ -1,13 +1,15 @@
 """`shortlist export`."""
 
 import logging
-from functools import partial
+import shutil
 from pathlib import Path
 
 from ..core.errors import UserError
 from ..core.publishing import local_path
 from ..pipelines.times import format_time
-from ..serving.release import Measured, ReleaseManifest, publish_release
+from ..serving.index_choice import FLAT, RECALL_TARGET, SAMPLE, IndexReport
+from ..serving.release import ASSETS, write_catalogue, write_index
+from ..serving.releases import Measured, ReleaseManifest, publish
 from .evaluating import Evaluation
 from .paths import PathLike
 from .runs import Run
@@ -15,18 +17,26 @@ from .runs import Run
 logger = logging.getLogger(__name__)
 
 
-def export(run: PathLike, out: PathLike, *, allow_held_out: bool = False) -> Path:
+def export(
+    run: PathLike, out: PathLike, *, allow_held_out: bool = False, recall_target: float = RECALL_TARGET
+) -> Path:
     """Publish a run as the next release in `out`, and return that release's folder."""
+    check_recall_target(recall_target)
     opened = Run.open(run)
     if opened.dataset.manifest.split != "none" and not allow_held_out:
         raise UserError(
             f"{run} held events out, so its release would lack the newest items; refit it with "
             "'prepare --split none' and 'train --warm-start', or pass --allow-held-out."
         )
-    return export_run(opened, local_path(out))
+    return export_run(opened, local_path(out), None, recall_target)
 
 
-def export_run(run: Run, releases: Path, evaluation: Evaluation | None = None) -> Path:
+def check_recall_target(target: float) -> None:
+    if not 0 < target <= 1:
+        raise UserError(f"--recall-target is {target}; give a share above 0, or 1 for exact search.")
+
+
+def export_run(run: Run, releases: Path, evaluation: Evaluation | None, recall_target: float) -> Path:
     data = run.dataset.manifest
     held_out, measured = data.split != "none", None
     if evaluation:
@@ -34,24 +44,38 @@ def export_run(run: Run, releases: Path, evaluation: Evaluation | None = None) -
         measured = Measured(
             of=fit, split=evaluation.protocol.split, users=evaluation.users, metrics=evaluation.metrics
         )
-    manifest = ReleaseManifest(
-        model=run.config.model,
-        blend=run.manifest.blend,
-        items=data.items,
-        simulated=data.simulated,
-        trained_through=None if data.trained_through is None else format_time(data.trained_through),
-        held_out=held_out,
-        steps=run.manifest.steps,
-        measured=measured,
-    )
-    if run.config.learns:
-        from ..models.saved_model import write_saved_model
 
-        write_encoder = partial(write_saved_model, run.encoder, run.catalogue.vocabulary)
-        folder = publish_release(
-            releases, manifest, run.catalogue, run.encoder.item_vectors().numpy(), write_encoder
+    def write(folder: Path) -> ReleaseManifest:
+        write_catalogue(folder, run.catalogue)
+        return ReleaseManifest(
+            model=run.config.model,
+            blend=run.manifest.blend,
+            items=data.items,
+            history=run.config.history if run.config.learns else None,
+            index=_write_model(folder, run, recall_target) if run.config.learns else None,
+            simulated=data.simulated,
+            trained_through=None if data.trained_through is None else format_time(data.trained_through),
+            held_out=held_out,
+            steps=run.manifest.steps,
+            measured=measured,
         )
-    else:
-        folder = publish_release(releases, manifest, run.catalogue)
+
+    folder = publish(releases, write)
     logger.info("Published %s", folder)
     return folder
+
+
+def _write_model(folder: Path, run: Run, recall_target: float) -> IndexReport:
+    from ..models.dataset import training_histories
+    from ..models.saved_model import EXTRAS, write_saved_model
+
+    write_saved_model(run.encoder, run.catalogue.vocabulary, folder)
+    for config in ASSETS.glob("*.config"):
+        shutil.copyfile(config, folder / EXTRAS / config.name)
+    report = write_index(folder, run.retriever(), training_histories(run.dataset, SAMPLE), recall_target)
+    if report.kind != FLAT:
+        logger.info(
+            f"Index: {report.kind} with {report.probes} probes keeps {report.recall:.1%} of the top 50, "
+            f"in {report.milliseconds:.2f} ms a history against {report.exact_milliseconds:.2f}"
+        )
+    return report

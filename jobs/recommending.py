@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from ..core.errors import UserError
 from ..core.publishing import local_path, replacing
 from ..pipelines.options import LogOptions
+from ..serving.blocklist import read_blocklist, unblocked
+from ..serving.ranking import SOURCES
 from ..serving.release import Release, load_release
-from ..serving.retriever import SOURCES
 from .paths import PathLike, Paths, path_list
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def recommend(
     n: int = 50,
     keep_seen: bool | None = None,
     blend: bool = True,
+    blocklist: PathLike | None = None,
     beam_options: Sequence[str] = (),
     **options: Any,
 ) -> int:
@@ -70,6 +72,8 @@ def recommend(
     ):
         raise UserError(f"{out} is one of the event files; give --out another name.")
     release, users = load_release(releases, blend=blend), 0
+    if blocklist:
+        release = release.allowing(unblocked(read_blocklist(local_path(blocklist)), release.vocabulary))
     with tempfile.TemporaryDirectory() as work:
         log = ingest(Passes(work, beam_options), patterns, log_options)
         with replacing(path) as partial, _WRITERS[suffix](str(partial), _SCHEMA) as writer:
@@ -88,7 +92,7 @@ def _candidates(
     block = max(1, _BLOCK_ROWS // n)
     for first in range(0, len(histories), block):
         users = np.arange(first, min(first + block, len(histories)))
-        lists = release.retriever.retrieve(histories.take(users), n, keep_seen=keep_seen)
+        lists = release.retriever.retrieve(histories.take(users), n, None, keep_seen, release.allowed)
         listed = row, place = np.nonzero(lists.item_index >= 0)
         columns = [
             sequences.user_ids.take(users[row]),

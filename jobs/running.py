@@ -14,9 +14,10 @@ from ..core.publishing import entries, local_path, occupied, staging_name, write
 from ..models.config import TrainConfig
 from ..pipelines.options import PrepareOptions
 from ..pipelines.simulated import Shop
-from ..serving import release
+from ..serving import releases
+from ..serving.index_choice import RECALL_TARGET
 from .evaluating import Evaluation, evaluate_run
-from .exporting import export_run
+from .exporting import check_recall_target, export_run
 from .paths import PathLike, Paths, path_list
 from .runs import Run
 from .settings import resolve_config
@@ -49,6 +50,7 @@ def run(
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
     warm_start: PathLike | None = None,
+    recall_target: float = RECALL_TARGET,
     beam_options: Sequence[str] = (),
     **options: Any,
 ) -> Outcome:
@@ -63,6 +65,7 @@ def run(
     simulated = not patterns
     if simulated and prepare_options.items:
         raise UserError("--items was given, but no log; name the files of events too.")
+    check_recall_target(recall_target)
     _check_output(folder, simulated)
 
     from ..models.dataset import open_dataset
@@ -95,7 +98,7 @@ def run(
         fitted = fit(folder / "final", data.sources, everything, unbounded, fitted)
     else:
         _discard(folder / "final" / "run")
-    return Outcome(evaluation, export_run(fitted, folder / "releases", evaluation))
+    return Outcome(evaluation, export_run(fitted, folder / "releases", evaluation, recall_target))
 
 
 def _check_output(folder: Path, simulated: bool) -> None:
@@ -114,7 +117,7 @@ def _check_output(folder: Path, simulated: bool) -> None:
     for stage in (folder, folder / "final"):
         staging.check_output(str(stage / "dataset"))
         stored_plan(stage / "run")
-    release.check_output(folder / "releases")
+    releases.check_output(folder / "releases")
 
 
 def _discard(run_folder: Path) -> None:

@@ -14,8 +14,7 @@ from ..core.publishing import local_path
 from ..core.vocabulary import Vocabulary
 from ..models.config import TrainConfig
 from ..serving.blend import Blend, Catalogue
-from ..serving.index import FaissIndex
-from ..serving.retriever import Retriever
+from ..serving.retriever import Model, Retriever
 from .paths import PathLike
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def catalogue_of(dataset: Dataset) -> Catalogue:
 
 
 def exact_retriever(catalogue: Catalogue, blend: Blend, encoder: "LiveEncoder") -> Retriever:
-    return Retriever.of_encoder(catalogue, blend, encoder, encoder.item_vectors(), FaissIndex.exact)
+    return Retriever(catalogue, blend, Model(encoder, encoder.item_vectors()))
 
 
 @dataclass(frozen=True)

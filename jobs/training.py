@@ -17,7 +17,7 @@ from ..evaluation.metrics import CUTOFFS, measure
 from ..evaluation.tuning import Tuner, untuned
 from ..models.config import TrainConfig
 from ..serving.blend import Blend
-from ..serving.retriever import Retriever
+from ..serving.retriever import Model, Retriever
 from .paths import PathLike
 from .runs import HISTORY, PLAN, Plan, Run, RunManifest, catalogue_of, exact_retriever
 from .settings import resolve_config
@@ -124,7 +124,7 @@ def _fit(
     def validate(encoder: LiveEncoder) -> float:
         assert tuner
         blend, vectors = tuner.start.model_alone(), encoder.item_vectors()
-        retriever = Retriever.of_encoder(tuner.catalogue, blend, encoder, vectors, BruteForceIndex)
+        retriever = Retriever(tuner.catalogue, blend, Model(encoder, vectors, BruteForceIndex(vectors)))
         # Every model has the same Recall@50 in a catalogue of 50 items.
         cutoff = max((k for k in CUTOFFS if 4 * k <= len(vectors)), default=1)
         return measure(retriever, tuner.cases.sample(STOPPING_CASES))[f"recall@{cutoff}"]

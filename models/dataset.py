@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.dataset import Dataset, Graph
+from ..core.ragged import Ragged
 
 
 def _read(path: str) -> bytes:
@@ -32,3 +33,10 @@ def read_shard(path: tf.Tensor) -> tf.data.Dataset:
     features = dict.fromkeys(("item_index", "time"), tf.io.RaggedFeature(tf.int64))
     records = tf.data.TFRecordDataset(path, buffer_size=1 << 22).batch(2**31 - 1, name="whole_shard")
     return records.map(lambda serialized: tf.io.parse_example(serialized, features))
+
+
+def training_histories(dataset: Dataset, users: int) -> Ragged:
+    """The training events of the first `users`, who are a fair sample: users are in the order of a hash."""
+    records = next(iter(tf.data.TFRecordDataset(dataset.record_paths).batch(users)))
+    items = tf.io.parse_example(records, {"item_index": tf.io.RaggedFeature(tf.int64)})["item_index"]
+    return Ragged(items.values.numpy().astype(np.int32), items.row_splits.numpy().astype(np.int64))

@@ -3,10 +3,15 @@
 from pathlib import Path
 
 import keras
+import numpy as np
 import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
 
 from ..core.vocabulary import Vocabulary
 from .encoder import Encoder
+
+EXTRAS = "assets.extra"
+_WARM_UP_BATCHES = (1, 8, 128)
 
 
 def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, folder: Path) -> None:
@@ -34,3 +39,17 @@ def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, folder: Path) ->
     signature = [tf.TensorSpec([None, encoder.settings.history], tf.string, name="item_ids")]
     archive.add_endpoint("serving_default", serve, signature)
     archive.write_out(str(folder), verbose=False)
+    _write_warm_up(encoder.settings.history, vocabulary, folder / EXTRAS)
+
+
+def _write_warm_up(history: int, vocabulary: Vocabulary, folder: Path) -> None:
+    """Requests that TF Serving runs before it takes real ones. They are made up, and are no user's."""
+    folder.mkdir()
+    with tf.io.TFRecordWriter(str(folder / "tf_serving_warmup_requests")) as writer:
+        for size in _WARM_UP_BATCHES:
+            record = prediction_log_pb2.PredictionLog()
+            request = record.predict_log.request
+            request.model_spec.signature_name = "serving_default"
+            item_ids = vocabulary.texts[np.arange(size * history).reshape(size, history) % len(vocabulary)]
+            request.inputs["item_ids"].CopyFrom(tf.make_tensor_proto(item_ids, tf.string))
+            writer.write(record.SerializeToString(deterministic=True))

@@ -1,59 +1,157 @@
-"""One request and its answer, in item ids."""
+"""Requests and their answers, in item ids."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..core.errors import UserError
 from ..core.ragged import Ragged
+from .ranking import SOURCES, Shortlists
 from .release import Release
-from .retriever import SOURCES
+from .retriever import Allowed
 
 MAX_N = 1_000
 MAX_IDS = 10_000
+MAX_BATCH = 256
+_DIVERSITY_POOL = 5
+"""Diversity chooses n items among this many times n."""
 
-ItemIds = Annotated[list[str], Field(max_length=MAX_IDS, fail_fast=True)]
+Texts = Annotated[list[str], Field(max_length=MAX_IDS, fail_fast=True)]
 
 
 class Request(BaseModel):
     # Strict, because the number 7 is not the id "007" or "7.0", and guessing would hide the caller's fault.
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    history: ItemIds
+    history: Texts = Field(description="Item ids, oldest first.")
     n: int = Field(50, ge=1, le=MAX_N)
-    exclude: ItemIds = []
-    keep_seen: bool | None = None
-    categories: None = None
-    diversity: float = Field(0.0, ge=0, le=0)
+    exclude: Texts = Field(default_factory=list, description="Item ids never to list.")
+    keep_seen: bool | None = Field(None, description="Whether history items may be listed.")
+    categories: Texts | None = Field(None, description="List only items of these categories.")
+    allow: Texts | None = Field(None, description="List only these item ids.")
+    diversity: float = Field(0.0, ge=0, le=1e6, description="The cost of each earlier item of one category.")
+    explain: bool = Field(False, description="Add each item's title, category and the terms of its score.")
 
 
-class Candidate(BaseModel):
+class BatchRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    requests: list[Request] = Field(max_length=MAX_BATCH, fail_fast=True)
+
+
+@dataclass
+class Candidate:
     id: str
     score: float
     source: str
     interest: int | None
 
 
-class Answer(BaseModel):
-    items: list[Candidate]
+@dataclass
+class Explained(Candidate):
+    title: str | None
+    category: str | None
+    terms: dict[str, float]
+
+
+@dataclass
+class Answer:
+    items: Sequence[Explained | Candidate]
     release: int
     unknown: int
     fallback: Literal["popular"] | None
 
 
-def answer(release: Release, request: Request) -> Answer:
-    vocabulary = release.vocabulary
-    history = vocabulary.lookup(request.history)
-    exclude = Ragged.from_lists([vocabulary.lookup(request.exclude)])
-    lists = release.retriever.retrieve(Ragged.from_lists([history]), request.n, exclude, request.keep_seen)
-    listed = lists.item_index >= 0
-    columns = (values[listed].tolist() for values in (lists.score, lists.source, lists.interest))
-    item_ids = vocabulary.item_ids.take(lists.item_index[listed]).to_pylist()
-    items = [
-        Candidate(
-            id=item_id, score=score, source=SOURCES[source], interest=interest if interest >= 0 else None
+@dataclass
+class BatchAnswer:
+    answers: list[Answer]
+
+
+def check(release: Release, request: Request) -> None:
+    if (request.categories is not None or request.diversity) and not release.categories.names:
+        raise UserError(
+            "This release's items have no categories; leave out categories and diversity, "
+            "or train again with an --items file that has them."
         )
-        for item_id, score, source, interest in zip(item_ids, *columns, strict=True)
-    ]
-    unknown = history.count(-1)
-    fallback: Literal["popular"] | None = "popular" if unknown == len(history) else None
-    return Answer(items=items, release=release.number, unknown=unknown, fallback=fallback)
+
+
+def answer(release: Release, request: Request) -> Answer:
+    check(release, request)
+    return answer_all(release, [request])[0]
+
+
+def answer_all(release: Release, requests: Sequence[Request]) -> list[Answer]:
+    """Requests for lists of one length from the same items share their encoder and index calls."""
+    groups = defaultdict(list)
+    for at, request in enumerate(requests):
+        depth = request.n * (_DIVERSITY_POOL if request.diversity else 1)
+        groups[depth, _as_set(request.categories), _as_set(request.allow)].append(at)
+
+    answers, vocabulary, default = {}, release.vocabulary, release.retriever.blend.keep_seen
+    for (depth, categories, allow), members in groups.items():
+        group = [requests[at] for at in members]
+        histories = [vocabulary.lookup(request.history) for request in group]
+        exclude = Ragged.from_lists([vocabulary.lookup(request.exclude) for request in group])
+        keep_seen = np.array(
+            [default if request.keep_seen is None else request.keep_seen for request in group]
+        )
+        allowed = _allowed(release, categories, allow)
+        lists = release.retriever.retrieve(Ragged.from_lists(histories), depth, exclude, keep_seen, allowed)
+        for row, (at, history) in enumerate(zip(members, histories, strict=True)):
+            unknown = history.count(-1)
+            items = _candidates(release, lists, row, requests[at])
+            answers[at] = Answer(
+                items, release.number, unknown, "popular" if unknown == len(history) else None
+            )
+    return [answers[at] for at in range(len(requests))]
+
+
+def similar(release: Release, item_id: str, n: int = 50, explain: bool = False) -> Answer | None:
+    """The items nearest to one item, or `None` if the release does not know it."""
+    [item] = release.vocabulary.lookup([item_id])
+    if item < 0:
+        return None
+    lists = release.similar.retrieve(Ragged.from_lists([[item]]), n, allowed=release.allowed)
+    lists.interest[:] = -1
+    return Answer(
+        _candidates(release, lists, 0, Request(history=[], n=n, explain=explain)), release.number, 0, None
+    )
+
+
+def _as_set(texts: list[str] | None) -> frozenset[str] | None:
+    return None if texts is None else frozenset(texts)
+
+
+def _allowed(release: Release, categories: frozenset[str] | None, allow: frozenset[str] | None) -> Allowed:
+    allowed = release.allowed if categories is None else release.allowed_in(categories)
+    if allow is None:
+        return allowed
+    named = np.zeros(len(allowed.mask) + 1, bool)
+    named[release.vocabulary.lookup(allow)] = True
+    return Allowed(allowed.mask & named[:-1])
+
+
+def _candidates(release: Release, lists: Shortlists, row: int, request: Request) -> Sequence[Candidate]:
+    listed = np.flatnonzero(lists.item_index[row] >= 0)
+    scores, penalty = lists.score[row, : len(listed)], np.zeros(len(listed), np.float32)
+    if request.diversity:
+        penalty = request.diversity * release.categories.crowding(lists.item_index[row, listed])
+        listed = np.argsort(penalty - scores, kind="stable")[: request.n]
+        scores, penalty = (scores - penalty)[listed], penalty[listed]
+    items = lists.item_index[row].take(listed)
+    columns = (
+        release.vocabulary.texts.take(items).tolist(),
+        scores.tolist(),
+        [SOURCES[source] for source in lists.source[row].take(listed).tolist()],
+        [None if interest < 0 else interest for interest in lists.interest[row].take(listed).tolist()],
+    )
+    if not request.explain:
+        return list(map(Candidate, *columns))
+    labels = (release.vocabulary.table[name].take(items).to_pylist() for name in ("title", "category"))
+    terms = np.column_stack([lists.terms[row, listed], 0 - penalty]).tolist()
+    named = [dict(zip((*SOURCES, "diversity"), parts, strict=True)) for parts in terms]
+    return list(map(Explained, *columns, *labels, named))

@@ -7,20 +7,14 @@ in both, older events count for less.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats
 from ..core.manifest import Record
-from ..core.ragged import Ragged
 from ..core.vocabulary import Vocabulary
-
-NEIGHBOUR_EVENTS = 30
-"""How many of the latest history items lend their neighbours."""
-_REPEAT_DECAY = 0.995
 
 
 class Blend(Record):
@@ -52,28 +46,11 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.vocabulary)
 
-    @cached_property
-    def _log_counts(self) -> Floats:
-        return np.log(self.vocabulary.counts).astype(np.float32)
-
     def popularity(self, half_life: int | None) -> Floats:
         """[items]. A trace of the all-time count orders the items that nobody has touched lately."""
         recent = self.vocabulary.recent_counts(half_life) + 1e-3 * self.vocabulary.counts
         return np.log1p(recent).astype(np.float32)
 
-    def affinity(self, histories: Ragged, decay: float) -> sparse.csr_array:
-        """[histories, items] K, before the discount."""
-        latest = histories.last(NEIGHBOUR_EVENTS)
-        weights = (decay**latest.ages * np.exp(-0.6 * self._log_counts[latest.values])).astype(np.float32)
-        affinity = latest.matrix(len(self), weights) @ self.neighbour_counts
-        affinity.sort_indices()
-        return affinity
-
-    def neighbour_term(self, affinity: Floats, item_index: Ints, discount: float) -> Floats:
-        term: Floats = np.log1p(50 * affinity * np.exp(-discount * self._log_counts.take(item_index)))
-        return term
-
-    def repeat_terms(self, histories: Ragged) -> sparse.csr_array:
-        """[histories, items] log(1 + R), positive for every item of the history, however old."""
-        weights = np.maximum(_REPEAT_DECAY**histories.ages, 1e-3).astype(np.float32)
-        return histories.matrix(len(self), weights).log1p()
+    def discounts(self, power: float) -> Floats:
+        """[items] each item's count to the power `-power`."""
+        return np.power(self.vocabulary.counts, np.float32(-power), dtype=np.float32)

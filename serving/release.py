@@ -1,56 +1,38 @@
-"""The release artefact: `RELEASES/<integer>/`, a TF Serving version and all that the retriever needs."""
+"""One release, `RELEASES/<integer>/`: a TF Serving version, and all that the retriever needs."""
 
-import errno
-import hashlib
 import logging
 import os
-import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, Ints
 from ..core.dataset import VOCABULARY
 from ..core.errors import UserError
-from ..core.manifest import MANIFEST, Manifest, Record
-from ..core.publishing import entries, local_path, occupied, staging_name, sync
+from ..core.publishing import local_path
+from ..core.ragged import Ragged
 from ..core.vocabulary import Vocabulary
 from .blend import Blend, Catalogue
-from .index import FaissIndex
-from .retriever import Model, Retriever, index_vectors
+from .categories import Categories
+from .index import FaissIndex, save_flat
+from .index_choice import FLAT, IndexReport, choose_index
+from .releases import ReleaseManifest, no_release, numbers, verified
+from .retriever import Allowed, Encoder, Model, Retriever, index_vectors
 
 logger = logging.getLogger(__name__)
 
-_NEIGHBOURS, _ITEM_VECTORS, _INDEX = "neighbours.npz", "item_vectors.npy", "index.faiss"
+ASSETS = Path(__file__).with_name("assets")
+_ITEM_VECTORS, _INDEX = "item_vectors.npy", "index.faiss"
+_NEIGHBOURS = ("neighbour_counts.npy", "neighbour_items.npy", "neighbour_offsets.npy")
 
-
-class Measured(Record):
-    """Test metrics, and which fit they are of."""
-
-    of: str
-    split: str
-    users: int
-    metrics: dict[str, float]
-
-
-class ReleaseManifest(Manifest):
-    kind: str = "release"
-    model: str
-    blend: Blend
-    items: int
-    simulated: bool
-    trained_through: str | None
-    """ISO 8601; `None` for a log with no times."""
-    held_out: bool
-    """Whether some of the log's events were kept from this release."""
-    steps: int
-    measured: Measured | None
-    checksums: dict[str, str] = {}  # noqa: RUF012  (Pydantic copies defaults)
+OpenEncoder = Callable[[Path, int, Vocabulary], Encoder]
+"""Takes a release's folder, its history length and its vocabulary."""
 
 
 @dataclass(frozen=True)
@@ -58,121 +40,105 @@ class Release:
     number: int
     manifest: ReleaseManifest
     retriever: Retriever
+    similar: Retriever
+    """Given a history of one item, lists the items most like it."""
+    categories: Categories
+    allowed: Allowed
 
     @property
     def vocabulary(self) -> Vocabulary:
         return self.retriever.catalogue.vocabulary
 
+    def allowing(self, allowed: Allowed) -> "Release":
+        return replace(self, allowed=allowed)
 
-def _numbers(releases: Path) -> list[int]:
-    names = entries(releases, "releases")
-    return sorted(int(name) for name in names if name.isdecimal() and name == str(int(name)))
-
-
-def check_output(releases: Path) -> None:
-    """Refuses a folder that holds something, but no release."""
-    folders = (releases / str(number) for number in _numbers(releases))
-    if entries(releases, "releases") and not any(map(ReleaseManifest.marks, folders)):
-        raise occupied(releases, "releases")
+    @cached_property
+    def allowed_in(self) -> Callable[[frozenset[str]], Allowed]:
+        """The allowed items of some categories."""
+        mask, categories = self.allowed.mask, self.categories
+        return lru_cache(32)(lambda labels: Allowed(mask & categories.mask(labels)))
 
 
-def _checksums(folder: Path) -> dict[str, str]:
-    checksums = {}
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and path != folder / MANIFEST:
-            with path.open("rb") as file:
-                checksums[path.relative_to(folder).as_posix()] = hashlib.file_digest(
-                    file, "sha256"
-                ).hexdigest()
-    return checksums
+@dataclass(frozen=True)
+class _ItemEncoder:
+    """An item's own vector as the query, with a 0 to meet the bias."""
+
+    item_vectors: Floats
+    history: int = 1
+
+    def __call__(self, histories: Ints) -> Floats:
+        return np.pad(self.item_vectors[histories, :-1], [(0, 0), (0, 0), (0, 1)])
 
 
-@contextmanager
-def _staging(releases: Path) -> Iterator[Path]:
-    folder = releases / staging_name()
-    folder.mkdir(parents=True)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+def write_catalogue(folder: Path, catalogue: Catalogue) -> None:
+    pq.write_table(catalogue.vocabulary.table, folder / VOCABULARY)
+    graph = catalogue.neighbour_counts
+    arrays = graph.data, graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
+    for name, array in zip(_NEIGHBOURS, arrays, strict=True):
+        np.save(folder / name, array)
 
 
-def publish_release(
-    releases: Path,
-    manifest: ReleaseManifest,
-    catalogue: Catalogue,
-    item_vectors: Floats | None = None,
-    write_encoder: Callable[[Path], None] | None = None,
-) -> Path:
-    """Writes a release out of sight, and gives it the next number by one rename."""
-    check_output(releases)
-    with _staging(releases) as folder:
-        if write_encoder and item_vectors is not None:
-            write_encoder(folder)
-            np.save(folder / _ITEM_VECTORS, item_vectors)
-            FaissIndex.exact(index_vectors(item_vectors, catalogue, manifest.blend)).save(folder / _INDEX)
-        pq.write_table(catalogue.vocabulary.table, folder / VOCABULARY)
-        sparse.save_npz(folder / _NEIGHBOURS, catalogue.neighbour_counts, compressed=False)
-        checksums = _checksums(folder)
-        (folder / MANIFEST).write_bytes(manifest.model_copy(update={"checksums": checksums}).to_bytes())
-        for name in [*checksums, MANIFEST]:
-            sync(folder / name)
-        number = max(_numbers(releases), default=0)
-        while True:
-            number += 1
-            try:
-                return folder.rename(releases / str(number))
-            except OSError as error:
-                # Another export took this number in the meantime.
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                    raise
+def write_index(folder: Path, exact: Retriever, histories: Ragged, recall_target: float) -> IndexReport:
+    assert exact.model
+    np.save(folder / _ITEM_VECTORS, exact.model.item_vectors)
+    index, report = choose_index(exact, histories, recall_target)
+    if index:
+        index.save(folder / _INDEX)
+    else:
+        save_flat(index_vectors(exact.model.item_vectors, exact.catalogue, exact.blend), folder / _INDEX)
+    return report
 
 
-def _verified(folder: Path) -> ReleaseManifest:
-    manifest, found = ReleaseManifest.load(folder), _checksums(folder)
-    for name, checksum in manifest.checksums.items():
-        if found.get(name) != checksum:
-            raise UserError(
-                f"{folder / name} is missing, or is not the file that was exported; export again."
-            )
-    return manifest
+def require_tensorflow() -> None:
+    if not find_spec("tensorflow"):
+        raise UserError("TensorFlow is not installed here; install it, or serve with --tf-serving.")
 
 
-def load_release(releases: str | os.PathLike[str], *, blend: bool = True) -> Release:
-    """The live release: the sound one with the highest number. `blend=False` ranks by the model alone."""
-    releases = local_path(releases)
-    numbers = _numbers(releases) if releases.is_dir() else []
+def in_process(folder: Path, history: int, vocabulary: Vocabulary) -> Encoder:
+    require_tensorflow()
+
+    from .encoder import SavedEncoder
+
+    return SavedEncoder(folder, history, vocabulary)
+
+
+def open_release(
+    folder: Path, manifest: ReleaseManifest, open_encoder: OpenEncoder = in_process, blend: bool = True
+) -> Release:
+    """The large arrays are mapped, so that every process shares one copy."""
+    vocabulary = Vocabulary(pq.ParquetFile(folder / VOCABULARY).read())
+    graph = tuple(np.load(folder / name, mmap_mode="r") for name in _NEIGHBOURS)
+    catalogue = Catalogue(vocabulary, sparse.csr_array(graph, (len(vocabulary),) * 2))
+    if manifest.history and manifest.index:
+        encoder = open_encoder(folder, manifest.history, vocabulary)
+        vectors = np.asarray(np.load(folder / _ITEM_VECTORS, mmap_mode="r"))
+        index = FaissIndex.load(folder / _INDEX) if manifest.index.kind != FLAT else None
+        retriever = Retriever(catalogue, manifest.blend, Model(encoder, vectors, index))
+        if not blend:
+            retriever = Retriever(catalogue, manifest.blend.model_alone(), Model(encoder, vectors))
+        similar = Retriever(catalogue, Blend(), Model(_ItemEncoder(vectors), vectors, index))
+    else:
+        retriever = Retriever(catalogue, manifest.blend)
+        similar = Retriever(catalogue, Blend(neighbours=1.0, popularity=1e-4))
+    categories, everything = Categories(vocabulary.table["category"]), Allowed(np.ones(len(vocabulary), bool))
+    return Release(int(folder.name), manifest, retriever, similar, categories, everything)
+
+
+def live_release(releases: Path) -> tuple[Path, ReleaseManifest]:
+    """The sound release with the highest number."""
     refusals = []
-    for number in reversed(numbers):
-        folder = releases / str(number)
+    for folder in (releases / str(number) for number in reversed(numbers(releases))):
         try:
-            manifest = _verified(folder)
+            manifest = verified(folder)
         except UserError as error:
             refusals.append(error)
         else:
             for refusal in refusals:
                 logger.warning("Passing over a release: %s", refusal)
-            return Release(number, manifest, _retriever(folder, manifest, blend))
-    if refusals:
-        raise refusals[0]
-    raise UserError(
-        f"{releases} holds no release; name the folder of numbered releases, such as DIR/releases."
-    )
+            return folder, manifest
+    raise refusals[0] if refusals else no_release(releases)
 
 
-def _retriever(folder: Path, manifest: ReleaseManifest, blend: bool) -> Retriever:
-    vocabulary = Vocabulary(pq.ParquetFile(folder / VOCABULARY).read())
-    catalogue = Catalogue(vocabulary, sparse.load_npz(folder / _NEIGHBOURS))
-    if _INDEX not in manifest.checksums:
-        return Retriever(catalogue, manifest.blend)
-
-    from .encoder import SavedEncoder  # A counting baseline is served without TensorFlow.
-
-    encoder, item_vectors = SavedEncoder(folder, vocabulary), np.load(folder / _ITEM_VECTORS, mmap_mode="r")
-    if not blend:
-        return Retriever.of_encoder(
-            catalogue, manifest.blend.model_alone(), encoder, item_vectors, FaissIndex.exact
-        )
-    return Retriever(
-        catalogue, manifest.blend, Model(encoder, item_vectors, FaissIndex.load(folder / _INDEX))
-    )
+def load_release(releases: str | os.PathLike[str], *, blend: bool = True) -> Release:
+    """Opens the live release. `blend=False` ranks by the model alone, exactly."""
+    return open_release(*live_release(local_path(releases)), blend=blend)

@@ -1,25 +1,31 @@
 """From histories to ranked candidates: the one path of validation, evaluation, batch jobs and the service."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 
-from ..core.arrays import Floats, Ints
-from ..core.ragged import Ragged, offsets_of
+from ..core.arrays import Bools, Floats, Ints, frozen
+from ..core.ragged import Ragged
+from . import ranking
 from .blend import Blend, Catalogue
+from .exact import search_exactly
+from .ranking import Counting, Rows, Shortlists
+from .threads import side_by_side
 
-SOURCES = ("model", "neighbours", "repeat", "popular")
-MODEL, NEIGHBOURS, REPEAT, POPULAR = range(4)
-
-_CHUNK_ROWS = 256
-_CHUNK_DEPTH = 1 << 16
+_CHUNK_ROWS, _CHUNK_DEPTH = 256, 1 << 18
+_LENDER_DISCOUNT = 0.6
+_LEAST_SPARE = 64
+"""An index is searched deeper by the number of banned items, up to this or to n."""
+_INDEXED_SHARE = 0.25
+"""Where a smaller share of the catalogue is allowed, those items are all scored."""
 
 
 class Encoder(Protocol):
-    history: int
+    @property
+    def history(self) -> int: ...
 
     def __call__(self, histories: Ints) -> Floats:
         """[B, c, d] interests of item indices [B, history], oldest first, with -1 for no item."""
@@ -27,186 +33,190 @@ class Encoder(Protocol):
 
 class Index(Protocol):
     def search(self, queries: Floats, k: int) -> Ints:
-        """[Q, k] the items of largest inner product with each query; -1 where there is none."""
+        """[Q, k or more] the items of largest inner product with each query; -1 where there is none."""
 
 
 @dataclass(frozen=True)
 class Model:
-    """`index` searches the `index_vectors` of `item_vectors`."""
-
     encoder: Encoder
     item_vectors: Floats
-    index: Index
-
-    def interests(self, histories: Ragged) -> Floats:
-        return self.encoder(histories.padded(self.encoder.history))
-
-    def scores(self, interests: Floats, items: Ints) -> Floats:
-        """[B, c, m] each interest's score of `items` [B, m]."""
-        scores: Floats = interests @ np.asarray(self.item_vectors).take(items, axis=0).transpose(0, 2, 1)
-        return scores
+    index: Index | None = None
+    """Over the `index_vectors` of `item_vectors`. With none, every item is scored."""
 
 
 def index_vectors(item_vectors: Floats, catalogue: Catalogue, blend: Blend) -> Floats:
     """Item vectors whose last coordinate, the bias, also carries the blend's popularity term."""
-    vectors = item_vectors.copy()
+    vectors = np.array(item_vectors)
     vectors[:, -1] += blend.popularity * catalogue.popularity(blend.half_life)
     return vectors
 
 
 @dataclass(frozen=True)
-class Shortlists:
-    """[histories, n], best first. Where fewer than n items are eligible, `item_index` ends in -1."""
+class Allowed:
+    """The items that a list may hold."""
 
-    item_index: Ints
-    score: Floats
-    source: Ints
-    """A position in `SOURCES`: the model where it alone would list the item, else the larger term."""
-    interest: Ints
-    """The interest that scores the item highest, or -1 where no model scored it."""
+    mask: Bools
+
+    @cached_property
+    def share(self) -> float:
+        return np.count_nonzero(self.mask) / len(self.mask)
+
+    @cached_property
+    def items(self) -> Ints | None:
+        """`None` for all."""
+        return None if self.share == 1 else np.flatnonzero(self.mask).astype(np.int32)
 
 
 class Retriever:
-    """Exact, given an exact index: the neighbour and repeat terms are zero outside a small set that the
-    history names, so that set and each interest's best items hold the top n between them.
+    """The neighbour and repeat terms are zero outside a small set that the history names, so that set and
+    the model's best items hold the top n between them. With no model it is a counting baseline.
 
-    With no model it is a counting baseline.
+    An index is only a first try: where what it finds cannot fill a list, every allowed item is scored.
     """
 
     def __init__(self, catalogue: Catalogue, blend: Blend, model: Model | None = None) -> None:
         self.catalogue, self.blend, self.model = catalogue, blend, model
-        self._popularity = catalogue.popularity(blend.half_life)
-        self._most_popular = np.argsort(-self._popularity, kind="stable")
+        graph, popularity = catalogue.neighbour_counts, catalogue.popularity(blend.half_life)
+        self._counting = Counting(
+            offsets=frozen(graph.indptr, np.int64),
+            neighbour=frozen(graph.indices, np.int32),
+            weight=frozen(graph.data, np.float32),
+            lender_scale=catalogue.discounts(_LENDER_DISCOUNT),
+            neighbour_scale=catalogue.discounts(blend.discount),
+            popularity=popularity,
+            decay=np.float32(blend.decay),
+            neighbour_weight=np.float32(blend.neighbours),
+            repeat_weight=np.float32(blend.repeats),
+            popularity_weight=np.float32(blend.popularity),
+        )
+        self._vectors = frozen(model.item_vectors if model else np.empty((0, 0)), np.float32)
+        self._offsets = np.float32(blend.popularity) * popularity
+        self._everything = Allowed(np.ones(len(catalogue), bool))
 
-    @classmethod
-    def of_encoder(
-        cls,
-        catalogue: Catalogue,
-        blend: Blend,
-        encoder: Encoder,
-        item_vectors: Floats,
-        make_index: Callable[[Floats], Index],
-    ) -> "Retriever":
-        index = make_index(index_vectors(item_vectors, catalogue, blend))
-        return cls(catalogue, blend, Model(encoder, item_vectors, index))
+    def with_index(self, index: Index | None) -> "Retriever":
+        return Retriever(self.catalogue, self.blend, self.model and replace(self.model, index=index))
+
+    @cached_property
+    def _most_popular(self) -> Ints:
+        return np.argsort(-self._counting.popularity, kind="stable").astype(np.int32)
+
+    def _banned(self, histories: Ragged, exclude: Ragged | None, keep_seen: bool | Bools | None) -> Ragged:
+        keep = np.broadcast_to(self.blend.keep_seen if keep_seen is None else keep_seen, len(histories))
+        seen = histories.filter(np.repeat(~keep, histories.lengths))
+        return seen if exclude is None else seen.beside(exclude.known())
 
     def retrieve(
-        self, histories: Ragged, n: int, exclude: Ragged | None = None, keep_seen: bool | None = None
+        self,
+        histories: Ragged,
+        n: int,
+        exclude: Ragged | None = None,
+        keep_seen: bool | Bools | None = None,
+        allowed: Allowed | None = None,
     ) -> Shortlists:
         """The top `n` for each history. Unknown items (-1) are ignored; with none known, popular items."""
-        histories = histories.filter(histories.values >= 0)
-        banned = sparse.csr_array((len(histories), len(self.catalogue)), dtype=np.float32)
-        if exclude is not None:
-            banned = exclude.filter(exclude.values >= 0).matrix(len(self.catalogue))
-        if not (self.blend.keep_seen if keep_seen is None else keep_seen):
-            banned = banned + histories.matrix(len(self.catalogue))
+        histories, n = histories.known(), min(n, len(self.catalogue))
+        banned, lists = self._banned(histories, exclude, keep_seen), _empty_lists(len(histories), n)
 
-        shape = len(histories), min(n, len(self.catalogue))
-        lists = Shortlists(*(np.empty(shape, dtype) for dtype in (np.int32, np.float32, np.int8, np.int16)))
-        depths = np.minimum(n + np.diff(banned.indptr), len(self.catalogue))
-        for rows in _chunks(histories.lengths, depths):
-            part = self._retrieve(histories.take(rows), banned[rows], shape[1], int(depths[rows].max()))
-            for field in fields(lists):
-                getattr(lists, field.name)[rows] = getattr(part, field.name)
+        def fill(rows: Ints) -> None:
+            part = self._retrieve(histories.take(rows), banned.take(rows), allowed or self._everything, n)
+            _copy_rows(part, lists, rows)
+
+        _in_chunks(fill, histories.lengths, n + banned.lengths)
         return lists
 
-    def _retrieve(self, histories: Ragged, banned: sparse.csr_array, n: int, depth: int) -> Shortlists:
-        cold = not len(histories.values)
-        model = None if cold else self.model
-        if model:
-            interests = model.interests(histories)
-            found = model.index.search(interests.reshape(-1, interests.shape[2]), depth)
+    def _retrieve(self, histories: Ragged, banned: Ragged, allowed: Allowed, n: int) -> Shortlists:
+        """The histories are all empty, or none is."""
+        interests = self.interests(histories)
+        index = self.model.index if self.model and interests.size else None
+        if index is None or allowed.share < _INDEXED_SHARE:
+            return self._exactly(interests, histories, banned, allowed, n)
+
+        # Each row's depth is its own, so that its list does not depend on the others in its batch.
+        spare = np.minimum(-(-banned.lengths // 16) * 16, max(n, _LEAST_SPARE))
+        depths = np.minimum((n + spare) / allowed.share, len(self.catalogue)).astype(np.int64)
+        groups = [(depths == depth, int(depth)) for depth in np.unique(depths)]
+        parts = [
+            index.search(interests[rows].reshape(-1, interests.shape[2]), depth) for rows, depth in groups
+        ]
+        found = np.full((*interests.shape[:2], parts[-1].shape[1]), -1, np.int32)
+        for (rows, _), part in zip(groups, parts, strict=True):
+            found[rows, :, : part.shape[1]] = part.reshape(-1, interests.shape[1], part.shape[1])
+
+        lists, complete = self._rank(interests, histories, banned, allowed, found, n)
+        if not complete.all():
+            rows = np.flatnonzero(~complete)
+            again = self._exactly(interests[rows], histories.take(rows), banned.take(rows), allowed, n)
+            _copy_rows(again, lists, rows)
+        return lists
+
+    def interests(self, histories: Ragged) -> Floats:
+        """[histories, c, d], with c = 0 where there is no model or no history holds an item."""
+        if self.model and len(histories.values):
+            return frozen(self.model.encoder(histories.padded(self.model.encoder.history)), np.float32)
+        return frozen(np.empty((len(histories), 0, 0)), np.float32)
+
+    def _exactly(
+        self, interests: Floats, histories: Ragged, banned: Ragged, allowed: Allowed, n: int
+    ) -> Shortlists:
+        depth = min(n + int(banned.lengths.max()), len(self.catalogue))
+        if interests.size:
+            found = search_exactly(self._vectors, self._offsets, interests, depth, allowed.items)
         else:
-            found = np.tile(self._most_popular[:depth], (len(histories), 1))
-        terms = self._history_terms(histories)
-        items = self._pool(found.reshape(len(histories), -1), terms, banned, n)
+            popular = self._most_popular
+            if len(histories.values) and not self.blend.popularity:
+                popular = np.arange(len(popular), dtype=np.int32)
+            # Reads no further down the list than the filter makes it.
+            popular = popular[: depth + round((1 - allowed.share) * len(popular))]
+            found = np.tile(popular[allowed.mask[popular]][:depth], (len(histories), 1, 1))
+        return self._rank(interests, histories, banned, allowed, found, n)[0]
 
-        base = np.where(
-            items >= 0, (1.0 if cold else self.blend.popularity) * self._popularity[items], -np.inf
-        )
-        if model:
-            by_interest = model.scores(interests, items)
-            base += by_interest.max(axis=1)
-        boosts = {source: entries_at(term, items) for source, term in terms.items()}
-        scores = sum(boosts.values(), base)
-        top = np.arange(len(items))[:, None], _top(scores, n)
+    def _rank(
+        self, interests: Floats, histories: Ragged, banned: Ragged, allowed: Allowed, found: Ints, n: int
+    ) -> tuple[Shortlists, Bools]:
+        lists = _empty_lists(len(histories), n)
+        arrays = frozen(interests, np.float32), _rows(histories), _rows(banned), frozen(allowed.mask, bool)
+        return lists, ranking.rank(self._counting, self._vectors, *arrays, frozen(found, np.int32), lists)
 
-        source, largest = np.full(top[1].shape, POPULAR), np.zeros(top[1].shape)
-        for term, boost in boosts.items():
-            source[boost[top] > largest] = term
-            largest = np.maximum(largest, boost[top])
-        interest = np.full(source.shape, -1)
-        if model:
-            source[(largest == 0) | (base[top] >= np.partition(base, -n)[:, -n, None])] = MODEL
-            interest = by_interest[top[0], :, top[1]].argmax(axis=2)
-        return Shortlists(items[top], scores[top], source, interest)
+    def terms(self, histories: Ragged, items: Ints) -> Floats:
+        """[histories, m, 4] the parts of the score of `items` [histories, m], by source; 0 for -1."""
+        histories, terms = histories.known(), np.zeros((*items.shape, len(ranking.SOURCES)), np.float32)
 
-    def _history_terms(self, histories: Ragged) -> dict[int, sparse.csr_array]:
-        """The blend's weighted neighbour and repeat terms, [histories, items] each, by source."""
-        catalogue, blend, terms = self.catalogue, self.blend, {}
-        if blend.neighbours:
-            near = catalogue.affinity(histories, blend.decay)
-            near.data = blend.neighbours * catalogue.neighbour_term(near.data, near.indices, blend.discount)
-            terms[NEIGHBOURS] = near
-        if blend.repeats:
-            terms[REPEAT] = blend.repeats * catalogue.repeat_terms(histories)
+        def fill(rows: Ints) -> None:
+            chunk, part = histories.take(rows), terms[rows]
+            arrays = self.interests(chunk), _rows(chunk), frozen(items[rows], np.int32)
+            ranking.terms_of(self._counting, self._vectors, *arrays, part)
+            terms[rows] = part
+
+        _in_chunks(fill, histories.lengths, np.full(len(items), items.shape[1]))
         return terms
-
-    def _pool(
-        self, found: Ints, terms: dict[int, sparse.csr_array], banned: sparse.csr_array, n: int
-    ) -> Ints:
-        """[histories, n or more] the eligible items that were found or have a term, in index order."""
-        searched = Ragged(found[found >= 0], offsets_of((found >= 0).sum(axis=1)))
-        pool = sum(terms.values(), searched.matrix(len(self.catalogue)))
-        if banned.nnz:
-            pool = pool - pool.multiply(banned > 0)
-        return Ragged(pool.indices, pool.indptr).padded(max(n, int(np.diff(pool.indptr).max())))
 
     def scores(self, histories: Ragged, items: Ints, keep_seen: bool | None = None) -> Floats:
         """What `retrieve` ranks `items` [histories, m] by; -inf for -1, and for a seen item that it drops."""
-        histories, blend = histories.known(), self.blend
-        weight = np.where(histories.lengths, np.float32(blend.popularity), 1)[:, None]
-        scores = self.model_scores(histories, items) + weight * self._popularity[items]
-        scores += sum(entries_at(term, items) for term in self._history_terms(histories).values())
-        eligible = items >= 0
-        if not (blend.keep_seen if keep_seen is None else keep_seen):
-            eligible &= entries_at(histories.matrix(len(self.catalogue)), items) == 0
-        return np.where(eligible, scores, -np.inf)
-
-    def model_scores(self, histories: Ragged, items: Ints) -> Floats:
-        """The model's own score of `items` [histories, m]; 0 with no model, or for an empty history."""
-        scores = np.zeros(items.shape, np.float32)
-        for rows in _chunks(histories.lengths, np.full(len(items), items.shape[1])):
-            if self.model and histories.lengths[rows[0]]:
-                interests = self.model.interests(histories.take(rows))
-                scores[rows] = self.model.scores(interests, items[rows]).max(axis=1)
-        return scores
+        eligible = (items >= 0) & ~self._banned(histories.known(), None, keep_seen).holds(items)
+        return np.where(eligible, self.terms(histories, items).sum(axis=2), -np.inf)
 
 
-def entries_at(matrix: sparse.csr_array, items: Ints) -> Floats:
-    """`matrix[row, items[row]]` for each row, and 0 where an item is -1."""
-    entries = np.zeros(items.shape, np.float32)
-    present = items >= 0
-    if present.any():
-        entries[present] = matrix[np.nonzero(present)[0], items[present]]
-    return entries
+def _rows(ragged: Ragged) -> Rows:
+    return Rows(frozen(ragged.values, np.int32), frozen(ragged.offsets, np.int64))
 
 
-def _top(scores: Floats, n: int) -> Ints:
-    """Each row's n best columns, best first; among equals, the leftmost."""
-    bits = scores.astype(np.float32).view(np.int32).astype(np.int64)
-    # As integers, positive floats are in order and negative ones in reverse, so one key sorts by both.
-    keys = (-np.where(bits < 0, -(bits & 0x7FFFFFFF), bits) << 32) + np.arange(scores.shape[1])
-    columns: Ints = np.sort(np.partition(keys, n - 1)[:, :n]) & 0xFFFFFFFF
-    return columns
+def _empty_lists(rows: int, n: int) -> Shortlists:
+    columns = (np.zeros((rows, n), dtype) for dtype in (np.int32, np.float32, np.int8, np.int16))
+    return Shortlists._make([*columns, np.zeros((rows, n, len(ranking.SOURCES)), np.float32)])
 
 
-def _chunks(lengths: Ints, depths: Ints) -> Iterator[Ints]:
-    """Rows of like cost, a bounded amount of work at a time. Empty histories are kept to themselves."""
-    order = np.lexsort((lengths, depths))
+def _copy_rows(part: Shortlists, whole: Shortlists, rows: Ints) -> None:
+    for source, destination in zip(part, whole, strict=True):
+        destination[rows] = source
+
+
+def _in_chunks(work: Callable[[Ints], None], lengths: Ints, depths: Ints) -> None:
+    """Calls `work` on rows of like cost, a bounded amount at a time. Empty histories keep to themselves."""
+    order, chunks = np.lexsort((lengths, depths)), []
     for rows in (order[lengths[order] == 0], order[lengths[order] > 0]):
         while len(rows):
             ahead = depths[rows[:_CHUNK_ROWS]]
             count = max(1, int((ahead * np.arange(1, len(ahead) + 1) <= _CHUNK_DEPTH).sum()))
-            yield rows[:count]
+            chunks.append(rows[:count])
             rows = rows[count:]
+    side_by_side(work, chunks, parallel=len(lengths) > _CHUNK_ROWS)

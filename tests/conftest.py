@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from shortlist import jobs
 from shortlist.pipelines.simulated import Shop
-from tests.helpers import TINY
+from tests.helpers import TINY, TINY_DCREC
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -23,6 +23,14 @@ def job(shop, tmp_path_factory):
     """The folder of a whole `run` on that shop. Tests must not change it."""
     out = tmp_path_factory.mktemp("job")
     jobs.run(shop[0], out=out, items=shop[1], settings=TINY | {"max_steps": 900})
+    return out
+
+
+@pytest.fixture(scope="session")
+def dcrec_job(shop, tmp_path_factory):
+    """The same for `run --model dcrec --no-refit`."""
+    out, settings = tmp_path_factory.mktemp("dcrec-job"), TINY_DCREC | {"max_steps": 600}
+    jobs.run(shop[0], out=out, items=shop[1], model="dcrec", settings=settings, refit=False)
     return out
 
 

@@ -10,6 +10,7 @@ from shortlist.jobs import prepare
 from shortlist.models.dataset import open_dataset
 
 SHORTLIST = str(Path(sys.executable).with_name("shortlist"))
+MARKUP = """<img src=x onerror="document.title='run'"><b>Tea</b> & $x$"""
 DAY = 86_400
 TINY = {"dim": 16, "history": 6, "attention_width": 8, "batch_size": 64, "negatives": 32, "interests": 3}
 TINY_DCREC = {"dim": 16, "history": 6, "ffn_width": 24, "batch_size": 60, "negatives": 32}

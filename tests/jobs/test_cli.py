@@ -99,7 +99,21 @@ MISTAKES = {
     "evaluate JOB/final/run": "none is left to test",
     "train JOB/dataset --out JOB/run --seed 5": "other data or settings",
     "train job/dataset --out new --warm-start JOB/run --set dim=8": "cannot change dim",
+    "run good.csv --model dcrec --set interests=2 --out job": "not a setting of dcrec",
+    "run good.csv --model dcrec --set heads=3 --out job": "multiple of heads",
+    "run good.csv --model sasrec --set graph_views=true --out job": "use --model dcrec",
+    "run good.csv --recall-target 98 --out job": "--recall-target",
+    "train job/dataset --out new --warm-start JOB/run --model dcrec": "cannot change family",
+    "evaluate JOB/run --negatives 100": "all or pop100",
     "serve mine": "holds no release",
+    "serve JOB/releases --host 0.0.0.0": "SHORTLIST_TOKEN",
+    "serve JOB/releases --blocklist missing.txt": "missing.txt cannot be read",
+    "serve JOB/releases --blocklist wide.csv": "not UTF-8",
+    "serve JOB/releases --tf-serving grpc://localhost:8500": "REST port",
+    "serve JOB/releases --workers 0": "above 0",
+    "releases mine": "holds no release",
+    "releases JOB/releases --rollback": "No sound release comes before",
+    "releases JOB/releases --to 7": "no release 7",
     "recommend JOB/releases --events good.csv --out good.csv": "one of the event files",
     "recommend JOB/releases --events good.csv --out out.xlsx": ".csv or .parquet",
     "recommend JOB/releases --events bad-time.csv --out few.csv": "'noon'",
@@ -164,5 +178,5 @@ def test_a_runs_resolved_config_can_be_given_back(job, tmp_path):
 
 
 def test_comirec_cannot_have_weights():
-    with pytest.raises(UserError, match="weights off"):
+    with pytest.raises(UserError, match="weighting off"):
         resolve_config("comirec", None, None, {"weighting": "batch"}, None)

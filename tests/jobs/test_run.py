@@ -18,8 +18,9 @@ def listed(releases, history, **request):
     return [item.id for item in answer(load_release(releases), Request(history=history, **request)).items]
 
 
-def test_the_model_alone_beats_popularity_by_far(job):
-    evaluation = jobs.evaluate(job / "run", blend=False)
+@pytest.mark.parametrize("name", ["job", "dcrec_job"])
+def test_the_model_alone_beats_popularity_by_far(name, request):
+    evaluation = jobs.evaluate(request.getfixturevalue(name) / "run", blend=False)
     assert evaluation.metrics["recall@20"] > 1.4 * evaluation.baselines["popular"]["recall@20"]
 
 

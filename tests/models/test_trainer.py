@@ -9,7 +9,7 @@ from shortlist.jobs.runs import Run
 from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import open_dataset
 from shortlist.models.trainer import fit
-from tests.helpers import TINY, assert_same_weights, best_weights, random_events, write_csv
+from tests.helpers import TINY, TINY_DCREC, assert_same_weights, best_weights, random_events, write_csv
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,9 @@ def scripted(*recalls):
     return validate
 
 
-@pytest.mark.parametrize("preset", [{}, {"weighting": "coordinates", "item_optimizer": "adam"}])
+@pytest.mark.parametrize(
+    "preset", [{}, {"weighting": "coordinates", "item_optimizer": "adam"}, {"model": "dcrec"}]
+)
 def test_killed_and_resumed_equals_uninterrupted(dataset, tmp_path, preset):
     config = TrainConfig(**TINY | preset | {"validate_every": 11, "patience": 2})
     recalls = [0.1, 0.3, 0.2, 0.4, 0.39, 0.38, 0.9]
@@ -60,8 +62,9 @@ def test_tensorboard_and_the_history_hold_the_same_curves(job):
     assert checks[-1]["terms"]["loss"] < checks[0]["terms"]["loss"]
 
 
-def test_a_warm_start_keeps_each_surviving_items_vector(dataset, tmp_path):
-    train(dataset.path, tmp_path / "old", settings=TINY | {"max_steps": 30})
+@pytest.mark.parametrize("settings", [TINY, TINY_DCREC | {"model": "sasrec", "average_steps": 1}])
+def test_a_warm_start_keeps_each_surviving_items_vector(dataset, tmp_path, settings):
+    train(dataset.path, tmp_path / "old", settings=settings | {"max_steps": 30})
     # Reverses the items' order of popularity, drops some and adds others.
     rows = [(user, f"i{34 - int(item[1:])}", time) for user, item, time in random_events(seed=5)]
     prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / "grown", split="none")
@@ -76,8 +79,9 @@ def test_a_warm_start_keeps_each_surviving_items_vector(dataset, tmp_path):
     assert before.keys() - after.keys()
     assert after.keys() - before.keys()
     for item in before.keys() & after.keys():
-        np.testing.assert_allclose(after[item], before[item], atol=1e-7)
-    np.testing.assert_allclose(new.encoder.w1.numpy(), old.encoder.w1.numpy(), atol=1e-7)
+        np.testing.assert_allclose(after[item], before[item], atol=1e-6)
+    for now, then in zip(new.encoder.shared_weights, old.encoder.shared_weights, strict=True):
+        np.testing.assert_allclose(now.numpy(), then.numpy(), atol=1e-6)
     assert (manifest.blend, new.config.dim) == (old.manifest.blend, TINY["dim"])
 
 

@@ -4,10 +4,10 @@ import faiss
 import numpy as np
 import pytest
 
+from shortlist import jobs
 from shortlist.core.ragged import Ragged
 from shortlist.jobs import UserError, export
 from shortlist.jobs.runs import Run
-from shortlist.serving import release
 from shortlist.serving.release import load_release
 
 
@@ -56,7 +56,7 @@ def test_a_failed_export_leaves_nothing_and_the_next_takes_the_next_number(job, 
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(release, "sync", full_disk)
+        patch.setattr("shortlist.serving.releases.sync", full_disk)
         with pytest.raises(OSError, match="No space"):
             export(job / "final/run", releases)
     assert [path.name for path in releases.iterdir()] == ["1"]
@@ -68,3 +68,20 @@ def test_a_later_format_is_refused_by_name(releases):
     manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
     with pytest.raises(UserError, match="format 99"):
         load_release(releases)
+
+
+def test_each_rollback_publishes_the_sound_release_before_the_live_ones_original(releases):
+    for number in (2, 3, 4):
+        shutil.copytree(releases / "1", releases / str(number))
+    (releases / "3/index.faiss").write_bytes(b"")
+    listed = jobs.releases(releases)
+    assert [(release.live, bool(release.damage)) for release in listed[2:]] == [(False, True), (True, False)]
+
+    for number, original in ((5, 2), (6, 1)):
+        newest = jobs.releases(releases, rollback=True)[-1]
+        assert (newest.number, newest.live, newest.manifest.copy_of) == (number, True, original)
+    assert load_release(releases).manifest.checksums == listed[0].manifest.checksums
+    for mistake in ({"rollback": True}, {"to": 3}):
+        with pytest.raises(UserError):
+            jobs.releases(releases, **mistake)
+    assert jobs.releases(releases, to=4)[-1].manifest.copy_of == 4

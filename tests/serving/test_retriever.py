@@ -9,8 +9,8 @@ from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.models.exact import BruteForceIndex
 from shortlist.serving.blend import Blend, Catalogue
-from shortlist.serving.index import FaissIndex
-from shortlist.serving.retriever import SOURCES, Retriever
+from shortlist.serving.ranking import SOURCES
+from shortlist.serving.retriever import Allowed, Model, Retriever, index_vectors
 
 ITEMS = 700
 rng = np.random.default_rng(0)
@@ -19,6 +19,7 @@ RECENT = rng.random(ITEMS).astype("f4") * COUNTS
 GRAPH = sparse.random_array((ITEMS, ITEMS), density=0.02, rng=rng, dtype="f4", format="csr") * 20
 VECTORS, INTERESTS = rng.normal(size=(ITEMS, 5)).astype("f4"), rng.normal(size=(ITEMS, 3, 5)).astype("f4")
 INTERESTS[..., -1] = 1
+LOTS = rng.random(ITEMS)
 CATALOGUE = Catalogue(Vocabulary(pa.table({"count": COUNTS, "recent_7d": RECENT})), GRAPH)
 
 
@@ -29,10 +30,15 @@ class LastItemEncoder:
         return INTERESTS[histories[:, -1]]
 
 
-def retriever(blend, make_index=FaissIndex.exact):
+def no_index(_):
+    return None
+
+
+def retriever(blend, make_index=no_index):
     if make_index is None:
         return Retriever(CATALOGUE, blend)
-    return Retriever.of_encoder(CATALOGUE, blend, LastItemEncoder(), VECTORS, make_index)
+    index = make_index(index_vectors(VECTORS, CATALOGUE, blend))
+    return Retriever(CATALOGUE, blend, Model(LastItemEncoder(), VECTORS, index))
 
 
 def every_score(history, blend, with_model):
@@ -60,19 +66,25 @@ BLENDS = st.builds(
 )  # fmt: skip
 
 
-@pytest.mark.parametrize("make_index", [FaissIndex.exact, BruteForceIndex, None])
+@pytest.mark.parametrize("make_index", [no_index, BruteForceIndex, None])
 @given(
     requests=st.lists(st.tuples(LISTS, LISTS), min_size=1, max_size=4),
     blend=BLENDS,
     n=st.sampled_from([1, 20]),
+    share=st.sampled_from([1, 0.6, 0.2]),
 )
-def test_the_top_n_is_that_of_scoring_every_item(make_index, requests, blend, n):
+def test_the_top_n_is_that_of_scoring_every_item(make_index, requests, blend, n, share):
     histories, excluded = (Ragged.from_lists(lists) for lists in zip(*requests, strict=True))
-    found = retriever(blend, make_index).retrieve(histories, n, excluded)
+    allowed, tested = Allowed(share > LOTS), retriever(blend, make_index)
+    found = tested.retrieve(histories, n, excluded, allowed=allowed)
+    scored = tested.scores(histories, np.tile(np.arange(ITEMS), (len(requests), 1)))
     for row, (history, exclude) in enumerate(requests):
         history = [item for item in history if item >= 0]
         scores = every_score(history, blend, make_index is not None)
-        scores[[item for item in exclude if item >= 0] + history * (not blend.keep_seen)] = -np.inf
+        scores[history * (not blend.keep_seen)] = -np.inf
+        np.testing.assert_allclose(scored[row], scores, atol=1e-4)
+        scores[[item for item in exclude if item >= 0]] = scores[~allowed.mask] = -np.inf
+        np.testing.assert_allclose(found.terms[row].sum(axis=1), found.score[row], atol=1e-4)
         assert len(set(found.item_index[row])) == n
         np.testing.assert_allclose(found.score[row], np.sort(scores)[::-1][:n], atol=1e-4)
         np.testing.assert_allclose(found.score[row], scores[found.item_index[row]], atol=1e-4)
@@ -94,13 +106,24 @@ def test_a_short_list_ends_in_no_item_and_never_in_a_banned_one(eligible):
     assert (found.item_index[0, eligible:] == -1).all()
 
 
-def test_a_missing_search_result_is_not_read_as_the_last_item():
+@pytest.mark.parametrize("found", [[], [5]])
+def test_a_search_that_comes_back_short_gives_the_exact_list_and_never_the_last_item(found):
     class Partial:
         def search(self, queries, k):
-            return np.tile([5] + [-1] * (k - 1), (len(queries), 1))
+            return np.tile(found + [-1] * (k - len(found)), (len(queries), 1))
 
-    found = retriever(Blend(), lambda _: Partial()).retrieve(Ragged.from_lists([[1]]), 3)
-    assert found.item_index.tolist() == [[5, -1, -1]]
+    history = Ragged.from_lists([[1]])
+    listed = retriever(Blend(), lambda _: Partial()).retrieve(history, 3).item_index
+    np.testing.assert_array_equal(listed, retriever(Blend()).retrieve(history, 3).item_index)
+
+
+def test_a_bulk_job_on_several_threads_equals_one_history_at_a_time():
+    histories = Ragged.from_lists([rng.integers(-1, ITEMS, length % 7) for length in range(700)])
+    blended = retriever(Blend(neighbours=1.0, popularity=0.5))
+    together = blended.retrieve(histories, 10)
+    for row in range(0, 700, 23):
+        for whole, alone in zip(together, blended.retrieve(histories.take(np.array([row])), 10), strict=True):
+            np.testing.assert_array_equal(whole[row], alone[0])
 
 
 def test_each_candidate_names_its_interest_and_what_brought_it():

@@ -1,0 +1,58 @@
+"""Times RecTools' SASRec, in an environment of its own, and prints one number.
+
+Usage: peer_rectools.py train|recommend LOG SETTINGS, where SETTINGS is JSON for `SASRecModel`.
+"""
+
+import json
+import sys
+import time
+
+import pandas as pd
+from pytorch_lightning import Callback, Trainer
+from rectools import Columns
+from rectools.dataset import Dataset
+from rectools.models import SASRecModel
+
+WARM_UP = 5
+
+
+class Clock(Callback):
+    def __init__(self) -> None:
+        self.started, self.targets, self.rate = 0.0, 0, 0.0
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: object, outputs: object, batch: dict, number: int
+    ) -> None:
+        if number <= WARM_UP:
+            self.started = time.monotonic()
+        else:
+            self.targets += int((batch["y"] != 0).sum())
+            self.rate = self.targets / (time.monotonic() - self.started)
+
+
+def main(job: str, log: str, settings: dict) -> None:
+    events = pd.read_csv(log, usecols=[Columns.User, Columns.Item])
+    events[Columns.Weight], events[Columns.Datetime] = 1.0, pd.to_datetime(events.index, unit="s")
+    dataset, clock = Dataset.construct(events), Clock()
+    quiet = dict.fromkeys(
+        ("enable_progress_bar", "enable_model_summary", "enable_checkpointing", "logger"), False
+    )
+    steps = 60 if job == "train" else 1
+
+    def trainer() -> Trainer:
+        return Trainer(max_steps=steps, callbacks=[clock], accelerator="cpu", **quiet)
+
+    model = SASRecModel(loss="sampled_softmax", n_negatives=256, get_trainer_func=trainer, **settings).fit(
+        dataset
+    )
+    if job == "train":
+        print(clock.rate)
+    else:
+        started = time.monotonic()
+        listed = model.recommend(dataset.user_id_map.external_ids, dataset, k=50, filter_viewed=True)
+        print(time.monotonic() - started)
+        assert len(listed) == 50 * dataset.user_id_map.size
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]))

@@ -1,0 +1,87 @@
+"""Answering concurrent requests together. A batch is whatever arrived while the last one was at work."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from ..core.errors import Unavailable
+from .answers import Answer, Request, answer_all
+from .metrics import Metrics
+from .release import Release
+from .threads import one_thread
+
+_MOST_REQUESTS = 128
+
+
+@dataclass
+class _Job:
+    release: Release
+    requests: Sequence[Request]
+    done: "asyncio.Future[list[Answer]]"
+
+
+class Batcher:
+    """One thread does the retrieving, so the event loop stays free to take requests, or to refuse them."""
+
+    def __init__(self, limit: int, metrics: Metrics) -> None:
+        self._limit, self._metrics, self._waiting = limit, metrics, 0
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+
+    async def answers(self, release: Release, requests: Sequence[Request]) -> list[Answer]:
+        if self._waiting and self._waiting + len(requests) > self._limit:
+            raise Unavailable(f"The queue is at its limit of {self._limit:,}; try again shortly.")
+        job = _Job(release, requests, asyncio.get_running_loop().create_future())
+        self._waiting += len(requests)
+        try:
+            self._jobs.put(job)
+            return await job.done
+        finally:
+            self._waiting -= len(requests)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        thread = threading.Thread(target=self._work, args=[asyncio.get_running_loop().call_soon_threadsafe])
+        thread.start()
+        try:
+            yield
+        finally:
+            self._jobs.put(None)
+            thread.join()
+
+    def _work(self, on_loop: Callable[..., object]) -> None:
+        with one_thread():
+            while first := self._jobs.get():
+                jobs, size = [first], len(first.requests)
+                while size < _MOST_REQUESTS and not self._jobs.empty():
+                    if not (job := self._jobs.get()):
+                        return
+                    jobs.append(job)
+                    size += len(job.requests)
+                # Across a swap, each request is answered by the release that was live when it came.
+                for release in {id(job.release): job.release for job in jobs}.values():
+                    group = [job for job in jobs if job.release is release]
+                    on_loop(_deliver, group, self._attempt(release, group))
+
+    def _attempt(self, release: Release, jobs: list[_Job]) -> list[Answer] | Exception:
+        requests = [request for job in jobs for request in job.requests]
+        try:
+            answers = answer_all(release, requests)
+        except Exception as error:  # It is raised again in each request's own task.
+            return error
+        self._metrics.answered(requests, answers)
+        return answers
+
+
+def _deliver(jobs: list[_Job], outcome: list[Answer] | Exception) -> None:
+    start = 0
+    for job in jobs:
+        start, own = start + len(job.requests), slice(start, start + len(job.requests))
+        if job.done.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            job.done.set_exception(outcome)
+        else:
+            job.done.set_result(outcome[own])

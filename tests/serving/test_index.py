@@ -1,0 +1,110 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+from shortlist import jobs
+from shortlist.core.ragged import Ragged
+from shortlist.core.vocabulary import Vocabulary
+from shortlist.serving import index_choice
+from shortlist.serving.answers import Request, answer
+from shortlist.serving.blend import Blend, Catalogue
+from shortlist.serving.index import FaissIndex
+from shortlist.serving.index_choice import choose_index
+from shortlist.serving.release import load_release
+from shortlist.serving.retriever import Allowed, Model, Retriever
+from tests.helpers import TINY, dataset_of
+
+ITEMS = 24_000
+TUNING, FRESH = (Ragged.from_lists([[item] for item in range(first, first + 300)]) for first in (0, 300))
+
+
+class NearbyEncoder:
+    """Two interests, each near some item."""
+
+    history = 1
+
+    def __init__(self, vectors):
+        self.directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def __call__(self, histories):
+        return self.directions[np.hstack([histories, 1_000 + histories])]
+
+
+def exact_retriever(norms=0.0, spread=0.5):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(100, 16))[rng.integers(100, size=ITEMS)] + rng.normal(0, spread, (ITEMS, 16))
+    vectors = (vectors * rng.lognormal(0, norms, (ITEMS, 1))).astype("f4")
+    catalogue = Catalogue(Vocabulary(pa.table({"count": np.ones(ITEMS)})), sparse.csr_array((ITEMS, ITEMS)))
+    return Retriever(catalogue, Blend(), Model(NearbyEncoder(vectors), vectors))
+
+
+@pytest.fixture
+def index_is_quicker(monkeypatch):
+    """No test depends on a clock."""
+    monkeypatch.setattr(index_choice, "_milliseconds", lambda retriever, _: 1 if retriever.model.index else 9)
+
+
+def recall(retriever, histories):
+    interests = retriever.model.encoder(histories.padded(1))
+    wanted = np.argpartition((interests @ retriever.model.item_vectors.T).max(axis=1), -50)[:, -50:]
+    found = retriever.retrieve(histories, 50, keep_seen=True).item_index
+    return np.mean([np.isin(best, listed).mean() for best, listed in zip(wanted, found, strict=True)])
+
+
+@pytest.mark.usefixtures("index_is_quicker")
+@pytest.mark.parametrize(("norms", "spread"), [(0, 0.5), (1.5, 0.5), (1.5, 30)])
+def test_the_target_holds_for_new_histories_however_skewed_the_norms(norms, spread):
+    exact = exact_retriever(norms, spread)
+    index, report = choose_index(exact, TUNING, 0.98)
+    assert recall(exact.with_index(index), FRESH) >= 0.975
+    assert report.recall >= 0.98
+    assert (index is None) == (report.kind == "Flat")
+    assert index or norms
+
+
+def test_exact_search_stays_where_an_index_is_no_quicker(monkeypatch):
+    monkeypatch.setattr(index_choice, "_milliseconds", lambda *_: 1)
+    index, report = choose_index(exact_retriever(), TUNING, 0.5)
+    assert (index, report.kind, report.recall) == (None, "Flat", 1)
+
+
+@pytest.mark.usefixtures("index_is_quicker")
+def test_a_poor_index_cannot_spoil_a_long_list_or_a_narrow_filter(tmp_path):
+    exact, history = exact_retriever(), FRESH.take(np.array([7]))
+    replace(choose_index(exact, TUNING, 0.5)[0], probes=1).save(tmp_path / "index")
+    approximate = exact.with_index(FaissIndex.load(tmp_path / "index"))
+    assert str(tmp_path / "index") in Path("/proc/self/maps").read_text()
+
+    ranked = exact.retrieve(history, ITEMS).item_index[0]
+    long = approximate.retrieve(history, 1_000).item_index[0]
+    assert len(set(long) - {-1}) == 1_000
+    assert ITEMS - 1 not in long
+    found = approximate.retrieve(history, 50, Ragged.from_lists([ranked[:500]])).item_index[0]
+    assert found.tolist() == ranked[500:550].tolist()
+    few = np.arange(ITEMS) % 1_000 == 0
+    found = approximate.retrieve(history, 50, allowed=Allowed(few)).item_index[0]
+    assert found.tolist() == [item for item in ranked if few[item]] + [-1] * 26
+
+
+@pytest.mark.parametrize("items", [38, 255, 10_000])
+def test_a_small_catalogue_exports_with_exact_search(tmp_path, items):
+    dataset = dataset_of(tmp_path, np.array_split(np.arange(items), items // 5))
+    jobs.train(dataset.path, tmp_path / "run", model="comirec", settings=TINY | {"max_steps": 1})
+    jobs.export(tmp_path / "run", tmp_path / "releases")
+    release = load_release(tmp_path / "releases")
+    assert release.manifest.index.kind == "Flat"
+    assert len(answer(release, Request(history=["0"], n=300)).items) == min(300, items - 1)
+
+
+@pytest.mark.usefixtures("index_is_quicker")
+def test_a_release_is_served_through_the_index_that_export_chose(job, tmp_path, monkeypatch):
+    monkeypatch.setattr(index_choice, "ALWAYS_EXACT", 0)
+    jobs.export(job / "final/run", tmp_path, recall_target=0.5)
+    release = load_release(tmp_path)
+    assert release.retriever.model.index.probes == release.manifest.index.probes
+    assert 0.5 <= release.manifest.index.recall <= 1
+    assert len(answer(release, Request(history=["sku-3"])).items) == 50
