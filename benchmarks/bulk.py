@@ -34,7 +34,7 @@ def write_log(path: Path, copies: int) -> Path:
 def main(python: str, work: Path) -> None:
     jobs.prepare(real_log("nowplaying"), work / "dataset", valid_users=0.1)
     log = write_log(work / "log.csv", 1)
-    theirs = rectools(python, "recommend", log, layers=2)
+    theirs = rectools(python, "recommend", log, dim=64, layers=2)
     print(f"RecTools' recommend: {theirs:.1f} s\n")
     header("Model", "Index", "Exact Recall@50", "Served", "jobs.recommend", "The command")
     for model in ("desmil", "dcrec"):

@@ -50,9 +50,9 @@ def step_milliseconds(take_steps: Callable[[int], None], count: int) -> float:
     return 1e3 * (time.monotonic() - started) / count
 
 
-def rectools(python: str, job: str, log: Path, layers: int) -> float:
+def rectools(python: str, job: str, log: Path, dim: int, layers: int) -> float:
     """For `train`, the targets a second of RecTools' SASRec; for `recommend`, its seconds."""
-    settings = {"n_factors": 64, "n_blocks": layers, "n_heads": 2, "session_max_len": 20}
+    settings = {"n_factors": dim, "n_blocks": layers, "n_heads": 2, "session_max_len": 20}
     command = [python, Path(__file__).with_name("peer_rectools.py"), job, log, json.dumps(settings)]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode:

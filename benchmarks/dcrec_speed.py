@@ -33,10 +33,10 @@ def main(python: str, work: Path) -> None:
     print(f"dcrec on dcrec-beauty: {rate:,.0f} targets a second; `train` peaks at {cost.gigabytes:.2f} GB\n")
 
     header("beauty", "RecTools SASRec", "dcrec", "sasrec")
-    for layers in (1, 2):
-        theirs = rectools(python, "train", real_log("beauty"), layers)
-        ours = (measure(work / "beauty", model, layers=layers)[1] for model in ("dcrec", "sasrec"))
-        row(f"{layers} layers", f"{theirs:,.0f}", *(f"{rate:,.0f} ({rate / theirs:.0f}x)" for rate in ours))
+    for shape in ({"dim": 128, "layers": 1}, {"dim": 64, "layers": 2}):
+        theirs = rectools(python, "train", real_log("beauty"), **shape)
+        ours = (measure(work / "beauty", model, **shape)[1] for model in ("dcrec", "sasrec"))
+        row(shape, f"{theirs:,.0f}", *(f"{rate:,.0f} ({rate / theirs:.0f}x)" for rate in ours))
 
     print()
     header("Simulated items", "Milliseconds a step")

@@ -17,36 +17,37 @@ WARM_UP = 5
 
 
 class Clock(Callback):
-    def __init__(self) -> None:
-        self.started, self.targets, self.rate = 0.0, 0, 0.0
+    """Keeps its readings in the class, because RecTools trains with a copy."""
+
+    started, targets, rate = 0.0, 0, 0.0
 
     def on_train_batch_end(
         self, trainer: Trainer, module: object, outputs: object, batch: dict, number: int
     ) -> None:
         if number <= WARM_UP:
-            self.started = time.monotonic()
+            Clock.started = time.monotonic()
         else:
-            self.targets += int((batch["y"] != 0).sum())
-            self.rate = self.targets / (time.monotonic() - self.started)
+            Clock.targets += int((batch["y"] != 0).sum())
+            Clock.rate = Clock.targets / (time.monotonic() - Clock.started)
 
 
 def main(job: str, log: str, settings: dict) -> None:
     events = pd.read_csv(log, usecols=[Columns.User, Columns.Item])
     events[Columns.Weight], events[Columns.Datetime] = 1.0, pd.to_datetime(events.index, unit="s")
-    dataset, clock = Dataset.construct(events), Clock()
+    dataset = Dataset.construct(events)
     quiet = dict.fromkeys(
         ("enable_progress_bar", "enable_model_summary", "enable_checkpointing", "logger"), False
     )
     steps = 60 if job == "train" else 1
 
     def trainer() -> Trainer:
-        return Trainer(max_steps=steps, callbacks=[clock], accelerator="cpu", **quiet)
+        return Trainer(max_steps=steps, callbacks=[Clock()], accelerator="cpu", **quiet)
 
     model = SASRecModel(loss="sampled_softmax", n_negatives=256, get_trainer_func=trainer, **settings).fit(
         dataset
     )
     if job == "train":
-        print(clock.rate)
+        print(Clock.rate)
     else:
         started = time.monotonic()
         listed = model.recommend(dataset.user_id_map.external_ids, dataset, k=50, filter_viewed=True)

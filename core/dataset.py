@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from .arrays import Ints
+from .arrays import Floats, Ints
 from .manifest import Manifest, ReadBytes, Record, read_local
 from .ragged import Ragged
 from .vocabulary import Vocabulary
 
-Split = Literal["temporal", "leave-one-out", "users", "none"]
+Split = Literal["temporal", "leave-one-out", "users", "ood", "none"]
 Part = Literal["valid", "test"]
 Graph = Literal["transition", "co-interaction", "neighbours"]
 
@@ -82,12 +82,23 @@ class Cases:
     user_index: Ints
     histories: Ragged
     targets: Ragged
+    time: Ints | None = None
+    """Of the first target."""
+    percent: Ints | None = None
+    """In the test part of `ood`: the share z of the user's events that is history."""
 
     def __len__(self) -> int:
         return len(self.user_index)
 
     def take(self, rows: Ints) -> "Cases":
-        return Cases(self.user_index[rows], self.histories.take(rows), self.targets.take(rows))
+        labels = (None if values is None else values[rows] for values in (self.time, self.percent))
+        return Cases(self.user_index[rows], self.histories.take(rows), self.targets.take(rows), *labels)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """One over the number of the user's cases, so that every user counts alike."""
+        shares: Floats = 1 / np.bincount(self.user_index)[self.user_index]
+        return shares
 
     def with_history(self) -> "Cases":
         return self.take(np.flatnonzero(self.histories.lengths))
@@ -131,7 +142,10 @@ class Dataset:
             shards = min(shards, math.ceil(2 * users * shards / max(1, self.manifest.scored_users[part])))
         table = self._table([cases_name(part, shard) for shard in range(shards)])
         user_index = table["user_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-        return Cases(user_index, Ragged.from_arrow(table["history"]), Ragged.from_arrow(table["targets"]))
+        labels = (table[name].to_numpy() for name in ("time", "percent") if name in table.column_names)
+        return Cases(
+            user_index, Ragged.from_arrow(table["history"]), Ragged.from_arrow(table["targets"]), *labels
+        )
 
     def graph(self, graph: Graph) -> sparse.csr_array:
         """[items, items] raw counts, with sorted indices."""

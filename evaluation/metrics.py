@@ -1,10 +1,10 @@
-"""Recall, hit rate and NDCG, averaged within each user and then over users."""
+"""Recall, hit rate, NDCG and MRR, averaged within each user and then over users."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Bools, Floats, Ints
 from ..core.dataset import Cases
 from ..serving.retriever import Retriever
 
@@ -17,40 +17,66 @@ class Scorer:
     """Scores rankings of fixed lists of items, such as one pool under many blends."""
 
     def __init__(self, item_index: Ints, cases: Cases) -> None:
-        self._hits = np.nonzero(cases.targets.known().holds(item_index))
-        self._targets = cases.targets.lengths
-        _, user, user_cases = np.unique(cases.user_index, return_inverse=True, return_counts=True)
-        self._case_weight = 1 / (user_cases[user] * len(user_cases))
+        self._targets = targets = cases.targets
+        self._hits = case, column = np.nonzero(targets.known().holds(item_index))
+        keys = (targets.rows << 32) + targets.values
+        order = np.argsort(keys)
+        self._hit_target = order[np.searchsorted(keys[order], (case << 32) + item_index[case, column])]
+        self._case_weight = cases.shares / cases.shares.sum()
 
-    def metrics(self, scores: Floats, cutoffs: Sequence[int] = CUTOFFS) -> dict[str, float]:
-        """`scores` [cases, m] in any order, -inf for padding. A target ranks after the items that it ties."""
-        case = self._hits[0]
-        hit_scores = scores[self._hits]
-        leaders = np.sort(scores)[:, -max(cutoffs) - 1 :]
-        last_of_tie = (leaders[case] >= hit_scores[:, None]).sum(axis=1)
+    def ranks(self, scores: Floats) -> Ints:
+        """Each target's rank, or `DEPTH` for a miss. A target ranks after the items that it ties.
+
+        `scores` is [cases, m] in any order, with -inf for padding.
+        """
+        case, hit_scores = self._hits[0], scores[self._hits]
+        last_of_tie = (np.sort(scores)[case, -DEPTH:] >= hit_scores[:, None]).sum(axis=1)
         # Targets that tie with each other share the end of their tie, one place each.
         order = np.lexsort((last_of_tie, case))
-        case, last_of_tie = case[order], last_of_tie[order]
-        tie = (case << 32) + last_of_tie
-        rank = last_of_tie - (np.arange(len(tie)) - np.searchsorted(tie, tie))
-        rank[(last_of_tie > max(cutoffs)) | np.isneginf(hit_scores[order])] = max(cutoffs) + 1
+        tie = ((case << 32) + last_of_tie)[order]
+        rank = last_of_tie[order] - (np.arange(len(tie)) - np.searchsorted(tie, tie))
+        ranks = np.full(len(self._targets.values), DEPTH)
+        listed = (last_of_tie[order] < DEPTH) & ~np.isneginf(hit_scores[order])
+        ranks[self._hit_target[order][listed]] = rank[listed]
+        return ranks
 
-        discounts = 1 / np.log2(np.arange(max(cutoffs) + 1) + 2)
-        metrics = {}
+    def by_case(
+        self, ranks: Ints, cutoffs: Sequence[int] = CUTOFFS, counted: Bools | None = None
+    ) -> dict[str, Floats]:
+        """Each metric for each case, over the `counted` targets alone; NaN for a case that has none."""
+        case, cases = self._targets.rows, len(self._targets)
+        if counted is not None:
+            case, ranks = case[counted], ranks[counted]
+        wanted = np.bincount(case, minlength=cases)
+        first, discounts = np.full(cases, DEPTH), 1 / np.log2(np.arange(DEPTH) + 2)
+        np.minimum.at(first, case, ranks)
+        defined, metrics = np.where(wanted, 1.0, np.nan), dict[str, Floats]()
         for k in cutoffs:
-            hits = np.bincount(case[rank <= k], minlength=len(scores))
-            gain = np.bincount(case, np.where(rank <= k, discounts[rank - 1], 0), len(scores))
-            ideal = np.cumsum(discounts)[np.minimum(self._targets, k) - 1]
-            for name, values in (("recall", hits / self._targets), ("hr", hits > 0), ("ndcg", gain / ideal)):
-                metrics[f"{name}@{k}"] = float(self._case_weight @ values)
+            hit = ranks <= k
+            gain = np.bincount(case[hit], discounts[ranks[hit] - 1], cases)
+            metrics[f"recall@{k}"] = defined * np.bincount(case[hit], minlength=cases) / np.maximum(wanted, 1)
+            metrics[f"hr@{k}"] = defined * (first <= k)
+            metrics[f"ndcg@{k}"] = defined * gain / np.cumsum(discounts)[np.minimum(wanted, k) - 1]
+            metrics[f"mrr@{k}"] = defined * (first <= k) / first
         return metrics
+
+    def metrics(self, scores: Floats, cutoffs: Sequence[int] = CUTOFFS) -> dict[str, float]:
+        by_case = self.by_case(self.ranks(scores), cutoffs)
+        return {name: float((self._case_weight * values).sum()) for name, values in by_case.items()}
+
+
+def scored_lists(
+    retriever: Retriever, cases: Cases, keep_seen: bool | None = None, among: Ints | None = None
+) -> tuple[Ints, Floats]:
+    """Each case's items and their scores: the best of all items, or those that `among` [cases, m] lists."""
+    if among is not None:
+        return among, retriever.scores(cases.histories, among, keep_seen)
+    lists = retriever.retrieve(cases.histories, DEPTH, keep_seen=keep_seen)
+    return lists.item_index, lists.score
 
 
 def measure(
     retriever: Retriever, cases: Cases, keep_seen: bool | None = None, among: Ints | None = None
 ) -> dict[str, float]:
-    """Over all items, or only those that `among` [cases, m] lists."""
-    if among is not None:
-        return Scorer(among, cases).metrics(retriever.scores(cases.histories, among, keep_seen))
-    lists = retriever.retrieve(cases.histories, DEPTH, keep_seen=keep_seen)
-    return Scorer(lists.item_index, cases).metrics(lists.score)
+    items, scores = scored_lists(retriever, cases, keep_seen, among)
+    return Scorer(items, cases).metrics(scores)

@@ -36,7 +36,7 @@ def untuned(model: str) -> Blend:
     return Blend().but(**_BASELINES.get(model, {"neighbours": 1.0}), keep_seen=model == "repeat")
 
 
-def _merit(metrics: Mapping[str, float]) -> float:
+def merit(metrics: Mapping[str, float]) -> float:
     """Recall is the aim; NDCG keeps the head of the list in order, and makes the choice less noisy."""
     return metrics["recall@50"] + metrics["ndcg@50"] / 3
 
@@ -59,7 +59,7 @@ class Tuner:
     def _best(self, blends: Sequence[Blend]) -> Blend:
         if len(blends) == 1:
             return blends[0]
-        return max(blends, key=lambda blend: _merit(measure(self._counting(blend), self.cases)))
+        return max(blends, key=lambda blend: merit(measure(self._counting(blend), self.cases)))
 
     @cached_property
     def _half_life(self) -> int | None:
@@ -106,15 +106,15 @@ class Tuner:
             return np.log1p(affinity(decay) * self.catalogue.discounts(discount)[items])
 
         @cache
-        def merit(trial: Blend) -> float:
+        def merit_of(trial: Blend) -> float:
             scores = model + trial.neighbours * neighbours(trial.decay, trial.discount)
             scores += np.where(cold, 1, np.float32(trial.popularity)) * terms[POPULAR]
-            return _merit(scorer.metrics(scores + trial.repeats * terms[REPEAT], [50]))
+            return merit(scorer.metrics(scores + trial.repeats * terms[REPEAT], [50]))
 
         while True:
             before = blend
             for name, values in grid.items():
                 if name != "repeats" or blend.keep_seen:
-                    blend = max([blend, *(blend.but(**{name: value}) for value in values)], key=merit)
+                    blend = max([blend, *(blend.but(**{name: value}) for value in values)], key=merit_of)
             if blend == before:
                 return blend

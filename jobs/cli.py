@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 
 Text = str | None
+DatasetPath = Annotated[str, Argument(metavar="DATASET", help="A folder or URL written by 'prepare'.")]
 Run = Annotated[str, Argument(metavar="RUN", help="A folder written by 'train'.")]
 Releases = Annotated[str, Argument(metavar="RELEASES", help="A folder of numbered releases.")]
 EVENTS = "CSV, gzipped CSV or Parquet files, by path or glob."
@@ -33,7 +34,7 @@ ItemCol = Annotated[Text, Option(help="The column of item ids, if its name is un
 TimeCol = Annotated[Text, Option(help="The column of times, if its name is unusual; 'none' for row order.")]
 TimeUnit = Annotated[Text, Option(help="s, ms, us or ns. By default, what the size of the numbers implies.")]
 Items = Annotated[Text, Option(help="A file of item ids with titles, categories or both.")]
-Split = Annotated[str, Option(help="auto, temporal, leave-one-out, users or none.")]
+Split = Annotated[str, Option(help="auto, temporal, leave-one-out, users, ood or none.")]
 Cutoff = Annotated[Text, Option(help="Hold out the events after this time, instead of the last tenth.")]
 ValidUsers = Annotated[
     float, Option(help="For leave-one-out, the share of users who give a validation case.")
@@ -42,7 +43,7 @@ SplitSeed = Annotated[int, Option(help="Changes which users validate and test.")
 Shards = Annotated[int | None, Option(help="Partitions of the log. By default, one per 24 MB of text.")]
 
 Model = Annotated[
-    Text, Option(help="desmil (the default), dcrec, comirec, sasrec, neighbours, popular or repeat.")
+    Text, Option(help="desmil, dcrec, comirec, sasrec, two-tower, neighbours, popular or repeat.")
 ]
 Preset = Annotated[Text, Option(help="default or paper.")]
 Config = Annotated[Text, Option(help="A YAML or JSON file of training settings.")]
@@ -58,6 +59,9 @@ KeepSeen = Annotated[
     ),
 ]
 NoBlend = Annotated[bool, Option("--no-blend", help="Rank by the model alone.")]
+Negatives = Annotated[
+    str, Option(help="all, or pop100 to rank each target among 100 popular items, as DCRec's paper does.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Blocklist = Annotated[Text, Option(help="A file of item ids never to list, one a line.")]
 RecallTarget = Annotated[
@@ -137,7 +141,7 @@ def prepare(
 @app.command()
 def train(
     context: typer.Context,
-    dataset: Annotated[str, Argument(help="A folder or URL written by 'prepare'.")],
+    dataset: DatasetPath,
     out: Annotated[str, Option(help="The run's folder. An interrupted run there is resumed.")],
     model: Model = None,
     preset: Preset = None,
@@ -157,9 +161,7 @@ def evaluate(
     json: Json = False,
     keep_seen: KeepSeen = None,
     no_blend: NoBlend = False,
-    negatives: Annotated[
-        str, Option(help="all, or pop100 to rank each target among 100 popular items, as DCRec's paper does.")
-    ] = "all",
+    negatives: Negatives = "all",
 ) -> None:
     """Score a run on its test part, beside the counting baselines."""
     evaluation = jobs.evaluate(**_arguments(context))
@@ -167,6 +169,54 @@ def evaluate(
         print(evaluation.model_dump_json())
     else:
         display.show_evaluation(evaluation)
+        display.show_slices(evaluation)
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs of one dataset.")],
+    json: Json = False,
+    keep_seen: KeepSeen = None,
+    no_blend: NoBlend = False,
+    negatives: Negatives = "all",
+) -> None:
+    """Score runs side by side, with paired intervals for their differences from the first."""
+    comparison = jobs.compare(**_arguments(context))
+    if json:
+        print(comparison.model_dump_json())
+    else:
+        display.show_comparison(comparison)
+
+
+@app.command()
+def report(
+    context: typer.Context,
+    run: Run,
+    out: Annotated[Text, Option(help="An .html file. By default, report.html in the run's folder.")] = None,
+) -> None:
+    """Write a run's verdict, metrics, slices, curves and samples as one HTML file."""
+    print(jobs.report(**_arguments(context)))
+
+
+@app.command()
+def tune(
+    context: typer.Context,
+    dataset: DatasetPath,
+    out: Annotated[str, Option(help="The study's folder. A study there is resumed.")],
+    minutes: Annotated[float, Option(help="The time for this call.")] = 30,
+    trials: Annotated[int | None, Option(help="Stop once the study has this many trials.")] = None,
+    model: Model = None,
+    preset: Preset = None,
+    config: Config = None,
+    settings: Set = None,
+    seed: Seed = None,
+) -> None:
+    """Search for better settings on validation data, and write a config for 'train'."""
+    tuned = jobs.tune(**_arguments(context))
+    recalls = f"{tuned.best['recall@50']:.4f}, against {tuned.first['recall@50']:.4f} at the start"
+    print(f"The best of {tuned.trials} trials has a validation recall@50 of {recalls}", file=sys.stderr)
+    print(tuned.config)
 
 
 @app.command()

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import sys
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -13,9 +14,11 @@ from rich.console import Console
 from rich.table import Table
 
 from ..core.dataset import Dataset
+from ..evaluation.assessment import SLICE_METRICS
+from ..evaluation.bootstrap import Figure
+from ..evaluation.results import HEADLINE, SLICE_TITLES, Comparison, Evaluation
 from ..serving.answers import Request, answer
 from ..serving.release import load_release
-from .evaluating import Evaluation
 from .releasing import Listed
 
 _COLUMNS = ("recall@20", "recall@50", "hr@10", "ndcg@10", "ndcg@50")
@@ -27,22 +30,55 @@ def _printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
+def _table(*names: str) -> Table:
+    return Table(*names, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+
+
+def _print(table: Table) -> None:
+    """At its own width, so that a narrow terminal or a pipe cuts no figure short."""
+    Console(width=1_000, markup=False, emoji=False, highlight=False).print(table)
+
+
+def _interval(figure: Figure, sign: str = "") -> str:
+    return f"{figure.value:{sign}.4f} ({figure.low:{sign}.4f}, {figure.high:{sign}.4f})"
+
+
 def show_evaluation(evaluation: Evaluation) -> None:
-    protocol = evaluation.protocol
-    notes = [f"{protocol.split} split", f"{evaluation.users:,} users"]
-    notes.append(f"seen items {'kept' if protocol.keep_seen else 'dropped'}")
-    notes += ["among 100 popular negatives"] * (protocol.negatives == "pop100")
-    notes += ["no blend"] * (not protocol.blend) + ["simulated data"] * protocol.simulated
-    notes += ["the warm start may have seen these events"] * protocol.may_have_seen_held_out
-    print(f"\nTest metrics ({', '.join(notes)})")
-    table = Table("", *_COLUMNS, box=box.SIMPLE_HEAD, show_edge=False)
+    print(f"\nTest metrics ({evaluation.users:,} users, {', '.join(evaluation.protocol.notes)})")
+    table = _table("", *_COLUMNS)
     rows = {evaluation.model: evaluation.metrics}
     rows |= {f"{name} (baseline)": metrics for name, metrics in evaluation.baselines.items()}
     for name, metrics in rows.items():
         table.add_row(name, *(f"{metrics[column]:.4f}" for column in _COLUMNS))
-    Console().print(table)
+    _print(table)
     if cold := evaluation.no_history:
         print(f"Apart: {cold.users:,} users with no history, recall@50 {cold.metrics['recall@50']:.4f}")
+    print(f"\n{textwrap.fill(evaluation.verdict(), 100)}")
+
+
+def show_slices(evaluation: Evaluation) -> None:
+    for kind, groups in evaluation.slices.items():
+        table = _table(SLICE_TITLES[kind], "Users", f"{HEADLINE} (95% interval)", f"Less {evaluation.rival}")
+        for own, gain in zip(groups, evaluation.gains[evaluation.rival].slices[kind], strict=True):
+            figures = _interval(own.metrics[HEADLINE]), _interval(gain.metrics[HEADLINE], "+")
+            table.add_row(own.group, f"{own.users:,}", *figures)
+        print()
+        _print(table)
+
+
+def show_comparison(comparison: Comparison) -> None:
+    print(
+        f"Test metrics of {comparison.users:,} users, with 95% intervals; differences are from the first run"
+    )
+    table = _table("Run", "Model", *SLICE_METRICS, "")
+    for run in comparison.runs:
+        figures = (_interval(run.figure(name)) for name in SLICE_METRICS)
+        table.add_row(_printable(run.run), run.model, *figures, ", ".join(run.protocol.notes))
+        if run.difference:
+            table.add_row(
+                "", "difference", *(_interval(run.difference.figure(name), "+") for name in SLICE_METRICS)
+            )
+    _print(table)
 
 
 def show_sample(dataset: Dataset, releases: Path) -> None:
@@ -70,8 +106,7 @@ def show_sample(dataset: Dataset, releases: Path) -> None:
 
 
 def show_releases(listed: list[Listed]) -> None:
-    names = "Release", "Published", "Model", "Items", "Index", "Recall@50", ""
-    table = Table(*names, box=box.SIMPLE_HEAD, show_edge=False)
+    table = _table("Release", "Published", "Model", "Items", "Index", "Recall@50", "")
     for release in listed:
         if not (manifest := release.manifest):
             table.add_row(str(release.number), *[""] * 5, "damaged")
@@ -86,7 +121,7 @@ def show_releases(listed: list[Listed]) -> None:
             f"{manifest.measured.metrics['recall@50']:.4f}" if manifest.measured else "",
             ", ".join(notes),
         )
-    Console().print(table)
+    _print(table)
     for release in listed:
         if release.damage:
             print(_printable(release.damage))

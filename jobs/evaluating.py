@@ -3,41 +3,14 @@
 import numpy as np
 
 from ..core.errors import UserError
-from ..core.manifest import Record
-from ..evaluation.metrics import measure
+from ..evaluation.assessment import Assessor
+from ..evaluation.results import ColdStart, Evaluation, Protocol
 from ..evaluation.sampled import pop100
 from ..evaluation.tuning import Tuner
 from ..models.config import BASELINES
 from ..serving.retriever import Retriever
 from .paths import PathLike
 from .runs import Run
-
-
-class Protocol(Record):
-    split: str
-    part: str = "test"
-    negatives: str
-    keep_seen: bool
-    blend: bool
-    simulated: bool
-    may_have_seen_held_out: bool
-
-
-class ColdStart(Record):
-    """Cases with no history, which get the popular items. They are no part of the main figures."""
-
-    users: int
-    metrics: dict[str, float]
-
-
-class Evaluation(Record):
-    model: str
-    protocol: Protocol
-    users: int
-    cases: int
-    metrics: dict[str, float]
-    baselines: dict[str, dict[str, float]]
-    no_history: ColdStart | None
 
 
 def evaluate(
@@ -49,9 +22,26 @@ def evaluate(
     baselines: bool = True,
 ) -> Evaluation:
     """Score a run on its dataset's test part, beside the counting baselines tuned on the validation part."""
+    return evaluate_run(Run.open(run), keep_seen, blend, negatives, baselines)
+
+
+def assessor_of(run: Run, negatives: str = "all") -> Assessor:
+    """For the run's test cases that have a history."""
     if negatives not in ("all", "pop100"):
         raise UserError(f"--negatives {negatives} is unknown; choose all or pop100.")
-    return evaluate_run(Run.open(run), keep_seen, blend, negatives, baselines)
+    cases = run.test_cases.with_history()
+    return Assessor(run.dataset, cases, pop100(cases, len(run.vocabulary)) if negatives == "pop100" else None)
+
+
+def protocol_of(run: Run, keep_seen: bool | None, blend: bool, negatives: str) -> Protocol:
+    return Protocol(
+        split=run.dataset.manifest.split,
+        negatives=negatives,
+        keep_seen=run.manifest.blend.keep_seen if keep_seen is None else keep_seen,
+        blend=blend,
+        simulated=run.dataset.manifest.simulated,
+        may_have_seen_held_out=run.manifest.may_have_seen_held_out,
+    )
 
 
 def evaluate_run(
@@ -61,37 +51,28 @@ def evaluate_run(
     negatives: str = "all",
     baselines: bool = True,
 ) -> Evaluation:
-    dataset = run.dataset
-    if dataset.manifest.split == "none":
-        raise UserError(
-            f"{run.folder} trained on every event, so none is left to test; evaluate a held-out run."
-        )
-    retriever, test = run.retriever(blend=blend), dataset.cases("test")
-    cases, cold = test.with_history(), test.without_history()
+    assessor, retriever = assessor_of(run, negatives), run.retriever(blend=blend)
     keep_seen = run.config.keep_seen if keep_seen is None else keep_seen
-    among = pop100(cases, dataset.manifest.items) if negatives == "pop100" else None
-
-    counting = {}
+    own, counting = assessor.assess(retriever, keep_seen), {}
     if baselines:
-        tuner = Tuner(run.catalogue, dataset, keep_seen)
+        tuner = Tuner(run.catalogue, run.dataset, keep_seen)
         counting = {
-            name: measure(Retriever(run.catalogue, tuner.baseline(name)), cases, among=among)
-            for name in BASELINES
+            name: assessor.assess(Retriever(run.catalogue, tuner.baseline(name))) for name in BASELINES
         }
-    protocol = Protocol(
-        split=dataset.manifest.split,
-        negatives=negatives,
-        keep_seen=retriever.blend.keep_seen if keep_seen is None else keep_seen,
-        blend=blend,
-        simulated=dataset.manifest.simulated,
-        may_have_seen_held_out=run.manifest.may_have_seen_held_out,
-    )
+    of_baselines = {str(name): assessment.figures for name, assessment in counting.items()}
+
+    no_history = None
+    if len(cold := run.test_cases.without_history()):
+        figures = Assessor(run.dataset, cold).assess(retriever).figures
+        no_history = ColdStart(users=len(cold), metrics=figures.metrics, intervals=figures.intervals)
     return Evaluation(
+        **dict(own.figures),
         model=run.config.model,
-        protocol=protocol,
-        users=len(np.unique(cases.user_index)),
-        cases=len(cases),
-        metrics=measure(retriever, cases, keep_seen, among),
-        baselines={str(name): metrics for name, metrics in counting.items()},
-        no_history=ColdStart(users=len(cold), metrics=measure(retriever, cold)) if len(cold) else None,
+        protocol=protocol_of(run, keep_seen, blend, negatives),
+        users=len(np.unique(assessor.cases.user_index)),
+        cases=len(assessor.cases),
+        baselines={name: figures.metrics for name, figures in of_baselines.items()},
+        baseline_figures=of_baselines,
+        gains={str(name): (own - assessment).figures for name, assessment in counting.items()},
+        no_history=no_history,
     )

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ..core.errors import UserError
 from ..core.publishing import local_path
+from ..evaluation.results import Evaluation
 from ..pipelines.times import format_time
 from ..serving.index_choice import FLAT, RECALL_TARGET, SAMPLE, IndexReport
 from ..serving.release import ASSETS, write_catalogue, write_index
 from ..serving.releases import Measured, ReleaseManifest, publish
-from .evaluating import Evaluation
 from .paths import PathLike
 from .runs import Run
 

@@ -11,14 +11,16 @@ from ..core.dataset import MIN_TARGETS, DatasetManifest
 from ..core.errors import UserError
 from ..core.manifest import MANIFEST, Manifest
 from ..core.publishing import entries, local_path, occupied, staging_name, write_whole
+from ..evaluation.results import Evaluation
 from ..models.config import TrainConfig
 from ..pipelines.options import PrepareOptions
 from ..pipelines.simulated import Shop
 from ..serving import releases
 from ..serving.index_choice import RECALL_TARGET
-from .evaluating import Evaluation, evaluate_run
+from .evaluating import evaluate_run
 from .exporting import check_recall_target, export_run
 from .paths import PathLike, Paths, path_list
+from .reporting import REPORT, write_report
 from .runs import Run
 from .settings import resolve_config
 from .training import plan_of, stored_plan, train_run
@@ -90,6 +92,10 @@ def run(
     fitted = fit(folder, patterns, prepare_options, resolved, parent)
     data = fitted.dataset.manifest
     evaluation = evaluate_run(fitted) if data.split != "none" else None
+    if evaluation:
+        write_report(fitted, evaluation, folder / REPORT)
+    else:
+        (folder / REPORT).unlink(missing_ok=True)
     if evaluation and refit:
         logger.info("Refitting on every event")
         everything = prepare_options.model_copy(update={"split": "none", "cutoff": None})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow.parquet as pq
 
-from ..core.dataset import VOCABULARY, Dataset
+from ..core.dataset import VOCABULARY, Cases, Dataset
 from ..core.errors import UserError
 from ..core.manifest import Manifest, Record
 from ..core.publishing import local_path
@@ -90,6 +90,14 @@ class Run:
             f"The dataset that {self.folder} was trained on is no longer at {self.manifest.dataset}; "
             "prepare it there again, or train on the new one."
         )
+
+    @cached_property
+    def test_cases(self) -> Cases:
+        if self.dataset.manifest.split == "none":
+            raise UserError(
+                f"{self.folder} trained on every event, so none is left to test; name a held-out run."
+            )
+        return self.dataset.cases("test")
 
     @cached_property
     def catalogue(self) -> Catalogue:

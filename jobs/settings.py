@@ -35,6 +35,10 @@ def _read_file(path: PathLike) -> dict[str, Any]:
     return dict(parse_assignments([f"{key}={value}" for key, value in settings.items()]))
 
 
+def chosen_settings(config: PathLike | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    return (_read_file(config) if config else {}) | dict(settings or {})
+
+
 def resolve_config(
     model: str | None,
     preset: str | None,
@@ -45,8 +49,9 @@ def resolve_config(
 ) -> TrainConfig:
     """Later sources win: the preset or the warm start's settings, the file, `settings`, the named options."""
     named = {"model": model, "preset": preset, "seed": seed}
-    chosen = (_read_file(config) if config else {}) | dict(settings or {})
-    chosen |= {key: value for key, value in named.items() if value is not None}
+    chosen = chosen_settings(config, settings) | {
+        key: value for key, value in named.items() if value is not None
+    }
 
     kind = {key: chosen.get(key, getattr(inherited or TrainConfig(), key)) for key in ("model", "preset")}
     base = preset_settings(**kind)
@@ -63,6 +68,8 @@ def resolve_config(
     for key in sorted(resolved.foreign_settings.intersection(chosen)):
         if resolved.learns and getattr(resolved, key) != getattr(TrainConfig(), key):
             raise UserError(f"{key} is not a setting of {resolved.model}; leave it out, or change --model.")
+    if resolved.model == "two-tower" and resolved.preset == "paper":
+        raise UserError("two-tower is from no paper; leave out --preset.")
     if inherited and resolved.learns:
         if not inherited.learns:
             raise UserError(f"A {inherited.model} run has no weights to warm-start from; name a model's run.")

@@ -24,6 +24,7 @@ from .settings import resolve_config
 
 if TYPE_CHECKING:
     from ..models.live import LiveEncoder
+    from ..models.trainer import Watch
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +70,13 @@ def plan_of(dataset: Dataset, config: TrainConfig, parent: Run | None) -> Plan:
     )
 
 
-def train_run(dataset: Dataset, folder: Path, config: TrainConfig, parent: Run | None = None) -> Run:
+def train_run(
+    dataset: Dataset,
+    folder: Path,
+    config: TrainConfig,
+    parent: Run | None = None,
+    watch: "Watch | None" = None,
+) -> Run:
     plan, stored = plan_of(dataset, config, parent), stored_plan(folder)
     if stored and stored != plan:
         raise UserError(
@@ -90,7 +97,7 @@ def train_run(dataset: Dataset, folder: Path, config: TrainConfig, parent: Run |
     tuner = None
     if dataset.manifest.split != "none":
         tuner = Tuner(catalogue_of(dataset), dataset, config.keep_seen)
-    steps, encoder = _fit(dataset, folder, config, tuner, parent) if config.learns else (0, None)
+    steps, encoder = _fit(dataset, folder, config, tuner, parent, watch) if config.learns else (0, None)
     blend, validation = _tune(tuner, config, encoder) if tuner else (_kept_blend(config, parent), None)
 
     overlaps = parent is not None and config.learns and _may_overlap(parent, dataset)
@@ -114,27 +121,36 @@ def train_run(dataset: Dataset, folder: Path, config: TrainConfig, parent: Run |
 
 
 def _fit(
-    dataset: Dataset, folder: Path, config: TrainConfig, tuner: Tuner | None, parent: Run | None
+    dataset: Dataset,
+    folder: Path,
+    config: TrainConfig,
+    tuner: Tuner | None,
+    parent: Run | None,
+    watch: "Watch | None",
 ) -> tuple[int, "LiveEncoder"]:
     from ..models.exact import BruteForceIndex
     from ..models.live import LiveEncoder
     from ..models.sampling import steps_per_pass
     from ..models.trainer import WarmStart, fit, load_encoder
 
-    def validate(encoder: LiveEncoder) -> float:
+    def validate(encoder: LiveEncoder) -> dict[str, float]:
         assert tuner
         blend, vectors = tuner.start.model_alone(), encoder.item_vectors()
         retriever = Retriever(tuner.catalogue, blend, Model(encoder, vectors, BruteForceIndex(vectors)))
         # Every model has the same Recall@50 in a catalogue of 50 items.
         cutoff = max((k for k in CUTOFFS if 4 * k <= len(vectors)), default=1)
-        return measure(retriever, tuner.cases.sample(STOPPING_CASES))[f"recall@{cutoff}"]
+        # A model of one vector a user can afford more cases.
+        metrics = measure(
+            retriever, tuner.cases.sample(STOPPING_CASES * (1 if config.family == "desmil" else 2))
+        )
+        return {name: metrics[f"{name}@{cutoff}"] for name in ("recall", "ndcg")}
 
     if not tuner and not config.max_steps:
         one_pass = steps_per_pass(dataset, config)
         steps = max(one_pass, parent.manifest.steps // 4) if parent else _BLIND_PASSES * one_pass
         config = config.model_copy(update={"max_steps": steps})
     warm = WarmStart(parent.folder, parent.vocabulary.encode(dataset.vocabulary.item_ids)) if parent else None
-    progress = fit(dataset, config, folder, validate if tuner else None, warm)
+    progress = fit(dataset, config, folder, validate if tuner else None, warm, watch)
     write_whole(folder / HISTORY, progress.model_dump_json(indent=2).encode())
     return progress.best.step, LiveEncoder(load_encoder(folder, dataset.manifest.items, config))
 

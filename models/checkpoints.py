@@ -7,11 +7,11 @@ from zipfile import BadZipFile
 import keras
 import numpy as np
 
-from ..core.arrays import Ints
+from ..core.arrays import Floats, Ints
 from ..core.errors import UserError
 from ..core.manifest import Record
 from ..core.publishing import replacing
-from .learner import Learner
+from .learner import RECENT_WEIGHTS, Learner
 
 BEST, LAST = "checkpoints/best.npz", "checkpoints/last.npz"
 _CLEAR_GAIN = 0.005
@@ -24,10 +24,12 @@ class Check(Record):
     seconds: float
     terms: dict[str, float]
     """The mean of each term of the loss since the check before."""
-    recall: float | None
+    validation: dict[str, float]
+    """`recall` and `ndcg`, if there are validation cases."""
 
 
 class Progress(Record):
+    stop_on: str
     checks: list[Check]
 
     @property
@@ -36,17 +38,18 @@ class Progress(Record):
 
     @property
     def best(self) -> Check:
-        """The first check with the highest recall; without validation, the last."""
-        if self.checks[-1].recall is None:
+        """The first check with the highest score; without validation, the last."""
+        if not self.checks[-1].validation:
             return self.checks[-1]
-        return max(self.checks, key=lambda check: check.recall or 0.0)
+        return max(self.checks, key=lambda check: check.validation[self.stop_on])
 
     def stale_checks(self, since: int) -> int:
-        """How many of the latest checks, from step `since` on, have brought no clear gain in recall."""
+        """How many of the latest checks, from step `since` on, have brought no clear gain."""
         stale, bar = 0, -1.0
         for check in self.checks:
-            if check.recall is None or check.recall > bar:
-                stale, bar = 0, (check.recall or 0.0) * (1 + _CLEAR_GAIN)
+            score = check.validation.get(self.stop_on)
+            if score is None or score > bar:
+                stale, bar = 0, (score or 0.0) * (1 + _CLEAR_GAIN)
             elif check.step >= since:
                 stale += 1
         return stale
@@ -80,6 +83,13 @@ def load_variables(path: Path, variables: Iterable[keras.Variable]) -> None:
     with _open(path) as archive:
         for variable in variables:
             variable.assign(archive[_key(variable)])
+
+
+def recent_weights(path: Path) -> Floats | None:
+    """The sample or conformity weights of the latest examples, if the model has any."""
+    with _open(path) as archive:
+        weights = next((archive[key] for key in archive if key.endswith(RECENT_WEIGHTS)), None)
+    return None if weights is None else weights[~np.isnan(weights)]
 
 
 def restore(path: Path, model: Learner) -> Progress:

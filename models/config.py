@@ -9,11 +9,11 @@ from ..core.manifest import Record
 
 Preset = Literal["default", "paper"]
 Baseline = Literal["neighbours", "popular", "repeat"]
-Family = Literal["desmil", "dcrec"]
+Family = Literal["desmil", "dcrec", "two-tower"]
 ModelName = Literal[Family, "comirec", "sasrec", Baseline]
 
 BASELINES: tuple[Baseline, ...] = ("neighbours", "popular", "repeat")
-_FAMILIES: dict[str, Family] = {"dcrec": "dcrec", "sasrec": "dcrec"}
+_FAMILIES: dict[str, Family] = {"dcrec": "dcrec", "sasrec": "dcrec", "two-tower": "two-tower"}
 
 
 class _Shared(Record):
@@ -42,9 +42,18 @@ class _Shared(Record):
 
     # Stopping
     validate_every: int | None = Field(None, ge=1)
+    stop_on: Literal["recall", "ndcg"] = "recall"
     patience: int = Field(3, ge=1)
     max_steps: int | None = Field(None, ge=1)
     keep_seen: bool | None = None
+
+
+class _Histories(Record):
+    """Of the models that draw one history for each target."""
+
+    first_target: int = Field(1, ge=1)
+    user_balance: float = Field(0.5, ge=0, le=1)
+    history_dropout: float = Field(0.5, ge=0, lt=1)
 
 
 class _Desmil(Record):
@@ -53,13 +62,9 @@ class _Desmil(Record):
     attention_width: int = Field(16, ge=1)
     pool_positions: bool = False
 
-    # Examples
-    first_target: int = Field(1, ge=1)
-    user_balance: float = Field(0.5, ge=0, le=1)
-    history_dropout: float = Field(0.5, ge=0, lt=1)
-
     # Sample weights
     weighting: Literal["batch", "coordinates", "off"] = "batch"
+    shuffle_weights: bool = False
     hsic_strength: float = Field(1.0, ge=0)
     bandwidth: float = Field(1.0, gt=0)
     weight_step: float = Field(0.5, gt=0)
@@ -70,14 +75,14 @@ class _Desmil(Record):
 
 class _Dcrec(Record):
     # The Transformer
-    layers: int = Field(2, ge=1)
+    layers: int = Field(1, ge=1)
     heads: int = Field(2, ge=1)
     ffn_width: int = Field(128, ge=1)
     norm_first: bool = True
-    input_dropout: float = Field(0.3, ge=0, lt=1)
+    input_dropout: float = Field(0.4, ge=0, lt=1)
     dropout: float = Field(0.2, ge=0, lt=1)
     attention_dropout: float = Field(0.0, ge=0, lt=1)
-    average_steps: int = Field(200, ge=1)
+    average_steps: int = Field(300, ge=1)
 
     # Graph views
     graph_views: bool = True
@@ -89,14 +94,14 @@ class _Dcrec(Record):
     transition_contrast: bool = True
     co_interaction_contrast: bool = True
     adaptive_weights: bool = True
-    contrast_strength: float = Field(0.1, ge=0)
-    contrast_temperature: float = Field(1.0, gt=0)
+    contrast_strength: float = Field(0.02, ge=0)
+    contrast_temperature: float = Field(0.2, gt=0)
     contrast_negatives: int = Field(128, ge=1)
     conformity_strength: float = Field(0.01, ge=0)
     conformity_mean: float = Field(0.5, gt=0)
 
 
-class TrainConfig(_Dcrec, _Desmil, _Shared):
+class TrainConfig(_Dcrec, _Desmil, _Histories, _Shared):
     """The shared defaults are `desmil`'s; `preset_settings` has the rest. docs/training.md explains each."""
 
     @model_validator(mode="after")
@@ -116,7 +121,17 @@ class TrainConfig(_Dcrec, _Desmil, _Shared):
     @property
     def foreign_settings(self) -> set[str]:
         """The settings that mean nothing to this model."""
-        return set((_Desmil if self.family == "dcrec" else _Dcrec).model_fields)
+        return {
+            "desmil": {*_Dcrec.model_fields},
+            "dcrec": {*_Desmil.model_fields, *_Histories.model_fields},
+            "two-tower": {*_Desmil.model_fields, *_Dcrec.model_fields, "negatives", "negative_sampler"},
+        }[self.family]
+
+    @property
+    def idle_settings(self) -> set[str]:
+        """The searched settings that belong to a part which is off."""
+        off = {"weight_step": self.weighting == "off", "contrast_strength": not self.graph_views}
+        return {key for key, is_off in off.items() if is_off}
 
     @property
     def targets_per_step(self) -> int:
@@ -174,13 +189,16 @@ _PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         "patience": 7,
     },
     ("dcrec", "default"): {
+        "dim": 128,
         "history": 32,
-        "temperature": 0.1,
+        "temperature": 0.085,
         "batch_size": 1024,
         "lookahead": 1,
+        "negatives": 2048,
         "item_learning_rate": 0.05,
         "bias_learning_rate": 0.05,
-        "learning_rate": 0.002,
+        "learning_rate": 0.005,
+        "stop_on": "ndcg",
     },
     ("dcrec", "paper"): _PAPER
     | {
@@ -194,13 +212,30 @@ _PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         "dropout": 0.5,
         "attention_dropout": 0.5,
         "average_steps": 1,
-        "co_neighbours": 4,
         "fan_out": 10,
         "contrast_strength": 0.1,
         "contrast_temperature": 1.0,
         "contrast_negatives": 500,
+        "stop_on": "ndcg",
     },
 }
+_COMMON_SPACE: dict[str, list[Any]] = {
+    "dim": [32, 64, 128],
+    "temperature": [0.05, 0.07, 0.1, 0.15, 0.2],
+    "lookahead": [1, 2, 4],
+    "item_learning_rate": [0.01, 0.03, 0.1],
+}
+_HISTORY_SPACE: dict[str, list[Any]] = _COMMON_SPACE | {
+    "history": [10, 20, 50],
+    "history_dropout": [0.0, 0.25, 0.5],
+}
+SEARCH_SPACES: dict[Family, dict[str, list[Any]]] = {
+    "desmil": _HISTORY_SPACE | {"interests": [2, 4, 8], "weight_step": [0.1, 0.5, 2.0]},
+    "dcrec": _COMMON_SPACE
+    | {"layers": [1, 2], "input_dropout": [0.1, 0.3, 0.5], "contrast_strength": [0.02, 0.1, 0.5]},
+    "two-tower": _HISTORY_SPACE | {"batch_size": [256, 512, 2048]},
+}
+"""What `tune` tries."""
 SWITCHES: dict[str, dict[str, Any]] = {"comirec": {"weighting": "off"}, "sasrec": {"graph_views": False}}
 """The models that are another with a part off."""
 

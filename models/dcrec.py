@@ -41,6 +41,8 @@ class Dcrec(Learner):
         self.encoder = SequenceEncoder(dataset.manifest.items, config)
         self.graphs = item_graphs(dataset, config.co_neighbours) if config.graph_views else ()
         self.sampler = PackedSampler(dataset, config, self.graphs)
+        if "conformity_kl" in config.dcrec_terms:
+            self.keep_recent_weights()
         self._average = tf.function(self._move_average, autograph=False, jit_compile=True)
 
     def train_step(self, data: PackedBatch) -> dict[str, tf.Tensor]:
@@ -67,6 +69,7 @@ class Dcrec(Learner):
             omega = psi = ONE_ITEM_WEIGHT
             if "conformity_kl" in config.dcrec_terms:
                 omega = self.conformity(batch, views)
+                self.note_weights(omega)
                 psi = tf.reduce_max(omega) - omega
                 terms["conformity_kl"] = divergence(omega, batch.normal, config.conformity_mean)
 

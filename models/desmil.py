@@ -23,6 +23,8 @@ class Desmil(Learner):
             self.weighting = CoordinateWeights(dataset.manifest.training_events, config, name="weighting")
         elif config.weighting == "batch":
             self.weighting = BatchWeights(config, name="weighting")
+        if self.weighting is not None:
+            self.keep_recent_weights()
 
     def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
         batch, terms = Batch(*data), {}
@@ -38,6 +40,10 @@ class Desmil(Learner):
             if self.weighting is not None:
                 with tape.stop_recording():
                     weights, terms["hsic"] = self.weighting(interests, batch.example)
+                    self.note_weights(weights)
+                    if self.settings.shuffle_weights:
+                        # A batch is in random order, so each example gets a stranger's weight.
+                        weights = tf.roll(weights, 1, 0)
 
             # ...and with the weights frozen, the model steps down the weighted loss.
             terms["loss"] = tf.reduce_mean(weights * losses)

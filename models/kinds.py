@@ -10,6 +10,15 @@ from .encoder import Encoder
 from .interests import InterestEncoder
 from .learner import Learner
 from .sequence import SequenceEncoder
+from .two_tower import PooledEncoder, TwoTower
 
-LEARNERS: dict[Family, Callable[[Dataset, TrainConfig], Learner]] = {"desmil": Desmil, "dcrec": Dcrec}
-ENCODERS: dict[Family, type[Encoder]] = {"desmil": InterestEncoder, "dcrec": SequenceEncoder}
+LEARNERS: dict[Family, Callable[[Dataset, TrainConfig], Learner]] = {
+    "desmil": Desmil,
+    "dcrec": Dcrec,
+    "two-tower": TwoTower,
+}
+ENCODERS: dict[Family, type[Encoder]] = {
+    "desmil": InterestEncoder,
+    "dcrec": SequenceEncoder,
+    "two-tower": PooledEncoder,
+}

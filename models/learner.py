@@ -9,6 +9,8 @@ from .encoder import Encoder
 from .rows import ROW_OPTIMIZERS, read_rows
 from .sampling import Sampler
 
+RECENT_WEIGHTS, _RECENT = "recent_weights", 4_096
+
 
 class Learner(keras.Model):
     """A subclass adds a `train_step`, which takes the batches of its `sampler`."""
@@ -68,6 +70,14 @@ class Learner(keras.Model):
         for mean in self.means:
             mean.update_state(terms[mean.name])
         return {mean.name: mean.result() for mean in self.means}
+
+    def keep_recent_weights(self) -> None:
+        """Has checkpoints hold the latest examples' weights, for the report. NaN stands for none yet."""
+        unset = keras.initializers.Constant(float("nan"))
+        self.recent_weights = self.add_weight((_RECENT,), unset, trainable=False, name=RECENT_WEIGHTS)
+
+    def note_weights(self, weights: tf.Tensor) -> None:
+        self.recent_weights.value.assign(tf.concat([weights, self.recent_weights.value], 0)[:_RECENT])
 
     def after_steps(self, count: int, step: int) -> None:
         """Called every few steps, when `count` more have brought training to `step`."""

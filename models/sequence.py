@@ -11,6 +11,9 @@ from .dropout import Dropout
 from .encoder import Encoder, aligned
 from .transformer import LayerNorm, Transformer, glorot
 
+_VIEW_SCALE = 0.25
+"""The views start faint beside the Transformer's state, and grow if they help."""
+
 
 class Fusion(keras.layers.Layer):
     """Eq. 11: the views' sum, weighted by softmax(a^T W e)."""
@@ -44,8 +47,8 @@ class SequenceEncoder(Encoder):
         rng = np.random.default_rng(config.seed)
         self.transformer = Transformer(config, rng)
         if config.graph_views:
-            self.transition_norm = LayerNorm(config.dim, name="transition_norm")
-            self.co_interaction_norm = LayerNorm(config.dim, name="co_interaction_norm")
+            self.transition_norm = LayerNorm(config.dim, _VIEW_SCALE, name="transition_norm")
+            self.co_interaction_norm = LayerNorm(config.dim, _VIEW_SCALE, name="co_interaction_norm")
             self.fusion = Fusion(config.dim, rng)
         if config.graph_views and served:
             self.propagated = self.add_weight(

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +31,13 @@ logger = logging.getLogger(__name__)
 STEPS_PER_CALL = 25
 _MAX_PASSES = 100
 
-Validate = Callable[[LiveEncoder], float]
+Validate = Callable[[LiveEncoder], dict[str, float]]
+Watch = Callable[[float | None], None]
+"""Told each check's recall, and `None` every few steps between. It ends training by raising."""
+
+
+class Diverged(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -78,10 +85,11 @@ def fit(
     folder: Path,
     validate: Validate | None,
     warm: WarmStart | None = None,
+    watch: Watch | None = None,
 ) -> Progress:
     """Trains until validation stops improving, or for `max_steps`. Resumes from a checkpoint in `folder`."""
     model = LEARNERS[config.family](dataset, config)
-    progress = Progress(checks=[])
+    progress = Progress(stop_on=config.stop_on, checks=[])
     if (folder / LAST).exists():
         progress = checkpoints.restore(folder / LAST, model)
         logger.info("Resuming from step %d", progress.step)
@@ -94,7 +102,7 @@ def fit(
     interval = config.validate_every or min(max(2 * one_pass, 20), 2_000)
     last_step = config.max_steps or _MAX_PASSES * max(one_pass, interval)
     device = tf.DeviceSpec.from_string(model.encoder.embeddings.value.device).device_type
-    until = "until validation recall stops rising" if validate else f"for {last_step:,} steps"
+    until = f"until validation {config.stop_on} stops rising" if validate else f"for {last_step:,} steps"
     logger.info("Training %s on the %s, %s", config.model, device, until)
 
     def finished() -> bool:
@@ -103,9 +111,8 @@ def fit(
 
     take_steps = compiled_steps(model, progress.step)
     encoder = LiveEncoder(model.encoder)
-    board = tf.summary.create_file_writer(str(folder / "tensorboard"))
     started = time.monotonic() - (progress.checks[-1].seconds if progress.checks else 0)
-    with _progress_bar() as bar:
+    with _progress_bar() as bar, closing(tf.summary.create_file_writer(str(folder / "tensorboard"))) as board:
         task = bar.add_task("", total=None if validate else last_step, completed=progress.step)
         while not finished():
             step = min(progress.step + interval, last_step)
@@ -114,22 +121,25 @@ def fit(
                 count = min(STEPS_PER_CALL, step - done)
                 take_steps(count)
                 bar.advance(task, count)
+                if watch:
+                    watch(None)
             terms = {metric.name: float(metric.result()) for metric in model.metrics}
             if not tf.math.is_finite(sum(terms.values())):
-                raise UserError(
+                raise Diverged(
                     f"Training diverged by step {step}; lower the learning rates, with a new --out."
                 )
             model.before_check()
-            recall = validate(encoder) if validate else None
-            check = Check(step=step, seconds=time.monotonic() - started, terms=terms, recall=recall)
-            progress = Progress(checks=[*progress.checks, check])
+            scores = validate(encoder) if validate else {}
+            check = Check(step=step, seconds=time.monotonic() - started, terms=terms, validation=scores)
+            progress = Progress(stop_on=config.stop_on, checks=[*progress.checks, check])
 
             # The best goes first: a run killed between the two repeats these steps and writes it again.
             if progress.best.step == step:
                 checkpoints.save(folder / BEST, model, progress)
             checkpoints.save(folder / LAST, model, progress)
             bar.update(task, description=_record(check, board))
-    board.close()
+            if watch:
+                watch(scores.get("recall"))
     return progress
 
 
@@ -149,7 +159,7 @@ def _progress_bar() -> ProgressBar:
 
 def _record(check: Check, board: tf.summary.SummaryWriter) -> str:
     """Sends a check to TensorBoard, and to the log where no terminal shows the bar."""
-    scalars = check.terms | ({} if check.recall is None else {"recall": check.recall})
+    scalars = check.terms | check.validation
     with board.as_default(step=check.step):
         for name, value in scalars.items():
             tf.summary.scalar(name, value)

@@ -11,9 +11,9 @@ from .dropout import Dropout
 
 
 class LayerNorm(keras.layers.Layer):
-    def __init__(self, dim: int, **kwargs: Any) -> None:
+    def __init__(self, dim: int, scale: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.scale = self.add_weight((dim,), "ones", name="scale")
+        self.scale = self.add_weight((dim,), keras.initializers.Constant(scale), name="scale")
         self.shift = self.add_weight((dim,), "zeros", name="shift")
         self.built = True
 

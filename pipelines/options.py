@@ -22,7 +22,7 @@ class LogOptions(Record):
 
 class PrepareOptions(LogOptions):
     items: Text = None
-    split: Literal["auto", "temporal", "leave-one-out", "users", "none"] = "auto"
+    split: Literal["auto", "temporal", "leave-one-out", "users", "ood", "none"] = "auto"
     cutoff: Text = None
     valid_users: float = Field(1.0, gt=0, le=1)
     split_seed: int = Field(0, ge=0)

@@ -147,6 +147,8 @@ def _check_enough(log: Log, rule: SplitRule, summaries: Summaries, min_targets: 
     remedy = "give a longer log, in which users have events at three or more different times"
     if rule.split == "temporal":
         remedy = "give a longer log, or choose another --cutoff or --split"
+    elif rule.split == "ood":
+        remedy = "give a log in which some users have ten or more events, at different times"
     if not _each(summaries, "latest"):
         lack = "no event to train on"
     elif rule.split != "none" and not (sum(_each(summaries, "valid")) and sum(_each(summaries, "test"))):

@@ -56,6 +56,7 @@ def _cases(sequences: Sequences, encoded: Ragged, spans: Spans, vocabulary: Voca
             "history": Ragged.from_spans(encoded.values, encoded.offsets[spans.user], spans.start).to_arrow(),
             "targets": targets.to_arrow(),
         }
+        | ({} if spans.percent is None else {"percent": spans.percent})
     )
 
 

@@ -41,6 +41,8 @@ class Shop:
     items: int = 2_160
     events: int = 60_000
     seed: int = 0
+    linked: float = 0.0
+    """The share of shoppers whose other interests follow from their first, for half of their events."""
 
     def __post_init__(self) -> None:
         if not (0 < self.users <= self.events and self.items > 0):
@@ -91,6 +93,10 @@ class Shop:
         slot = slot[np.maximum.accumulate(np.where(stays, 0, np.arange(events)))]
         slot[(slot == 0) & (when > rng.random(users)[user])] = 4
         shelf = interests[user, slot]
+        if self.linked:
+            early = np.arange(events) - np.searchsorted(user, user) < np.bincount(user)[user] // 2
+            tied = early & (rng.random(users) < self.linked)[user] & (slot % 4 > 0)
+            shelf = np.where(tied, (interests[user, 0] + slot * (self._shelves // 4)) % self._shelves, shelf)
         in_season = (
             self._popular_shelves(rng.random(events) ** 3) + (when * 6).astype(int) * 7
         ) % self._shelves

@@ -19,6 +19,7 @@ TRAINING_SHARE = 0.9
 MAX_MOMENTS = 20
 _HELD_OUT_USERS = 0.1
 _HISTORY_SHARE = 0.8
+_OOD_PERCENTS, _OOD_EVENTS = np.array([50, 60, 70, 80, 90]), 10
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,12 @@ class Spans:
     user: Ints
     start: Ints
     end: Ints
+    percent: Ints | None = None
+    """In the test part of `ood`: the share of the user's events that is history."""
 
     def where(self, keep: Bools) -> "Spans":
-        return Spans(self.user[keep], self.start[keep], self.end[keep])
+        percent = None if self.percent is None else self.percent[keep]
+        return Spans(self.user[keep], self.start[keep], self.end[keep], percent)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ class SplitRule:
         opens[items.offsets[:-1]] = True
         starts = np.flatnonzero(opens)
         moments = Spans(items.rows[starts], starts, np.append(starts[1:], len(times)))
+        if self.split == "ood":
+            return _by_shares(sequences, starts)
         lot = hash_ids(sequences.user_ids, self.seed)[moments.user]
 
         if self.split == "temporal":
@@ -92,6 +98,28 @@ class SplitRule:
 
         trains = ~held_out[np.cumsum(opens) - 1]
         return Division(sequences, trains, {"valid": moments.where(valid), "test": moments.where(test)})
+
+
+def _by_shares(sequences: Sequences, moment_starts: Ints) -> Division:
+    """A user's first half trains and the next tenth validates; a test case predicts all after a share.
+
+    Each cut is at the nearest start of a moment, the earlier of two, but never before the user's second.
+    """
+    items, bounds = sequences.items, np.append(moment_starts, len(sequences.times))
+    second = bounds[np.searchsorted(bounds, items.offsets[:-1], "right")]
+    user = np.flatnonzero((items.lengths >= _OOD_EVENTS) & (second < items.offsets[1:]))
+    end = items.offsets[user + 1]
+    wanted = items.offsets[user, None] + items.lengths[user, None] * _OOD_PERCENTS // 100
+    after = np.searchsorted(bounds, wanted, "right")
+    cuts = np.where(bounds[after] - wanted < wanted - bounds[after - 1], bounds[after], bounds[after - 1])
+    cuts = np.clip(cuts, second[user, None], bounds[np.searchsorted(bounds, end) - 1, None])
+
+    trains_until = items.offsets[1:].copy()
+    trains_until[user] = cuts[:, 0]
+    valid, count = Spans(user, cuts[:, 0], cuts[:, 1]), len(_OOD_PERCENTS)
+    test = Spans(user.repeat(count), cuts.ravel(), end.repeat(count), np.tile(_OOD_PERCENTS, len(user)))
+    trains = np.arange(len(items.values)) < trains_until[items.rows]
+    return Division(sequences, trains, {"valid": valid.where(valid.start < valid.end), "test": test})
 
 
 def _rank_within(user: Ints, chosen: Bools) -> Ints:

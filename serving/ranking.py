@@ -20,9 +20,15 @@ _FOUND, _BANNED = 1, 2
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _compiled(function: Function) -> Function:
+def _compiled(function: Function, **options: bool) -> Function:
     # Sums may be reordered, so that they vectorise; infinities keep their meaning.
-    return cast(Function, numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})(function))
+    compiler = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, **options)
+    return cast(Function, compiler(function))
+
+
+def _inner(function: Function) -> Function:
+    """For one that allocates nothing. Counting references to its arrays would take most of its time."""
+    return _compiled(function, _nrt=False, forceinline=True)
 
 
 class Counting(NamedTuple):
@@ -72,7 +78,7 @@ class _Pool(NamedTuple):
     size: Ints
 
 
-@_compiled
+@_inner
 def _enter(pool: _Pool, item: int) -> int:
     """The item's place in the pool, which it joins if it is new."""
     mask = len(pool.slots) - 1
@@ -118,7 +124,7 @@ def _pool(counting: Counting, history: Ints, listed: Ints, others: int) -> _Pool
     return pool
 
 
-@_compiled
+@_inner
 def _best_interest(interests: Floats, vectors: Floats, item: int) -> tuple[np.float32, int]:
     """The model's score and the interest that gives it; 0 and -1 with no interests."""
     best, which = np.float32(0), -1
@@ -131,7 +137,7 @@ def _best_interest(interests: Floats, vectors: Floats, item: int) -> tuple[np.fl
     return best, which
 
 
-@_compiled
+@_inner
 def _boosts(counting: Counting, pool: _Pool, place: int) -> tuple[np.float32, np.float32]:
     """The weighted neighbour and repeat terms."""
     near = again = np.float32(0)
@@ -143,7 +149,7 @@ def _boosts(counting: Counting, pool: _Pool, place: int) -> tuple[np.float32, np
     return near, again
 
 
-@_compiled
+@_inner
 def _offer(scores: Floats, items: Ints, score: np.float32, item: int) -> None:
     """Keeps the best in a heap whose root is the worst. Among equal scores the lower index is the better."""
     if score < scores[0] or (score == scores[0] and item > items[0]):

@@ -25,6 +25,7 @@ def oracle(scores, targets, users):
             ranks = [rank for rank, item in enumerate(ranking[:k], 1) if item in wanted]
             ideal = sum(1 / np.log2(rank + 1) for rank in range(1, min(k, len(wanted)) + 1))
             per_user[f"recall@{k}"][user].append(len(ranks) / len(wanted))
+            per_user[f"mrr@{k}"][user].append(1 / ranks[0] if ranks else 0)
             per_user[f"hr@{k}"][user].append(bool(ranks))
             per_user[f"ndcg@{k}"][user].append(sum(1 / np.log2(rank + 1) for rank in ranks) / ideal)
     return {name: np.mean([np.mean(own) for own in values.values()]) for name, values in per_user.items()}

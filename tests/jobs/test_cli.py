@@ -105,6 +105,16 @@ MISTAKES = {
     "run good.csv --recall-target 98 --out job": "--recall-target",
     "train job/dataset --out new --warm-start JOB/run --model dcrec": "cannot change family",
     "evaluate JOB/run --negatives 100": "all or pop100",
+    "compare JOB/run": "two or more",
+    "compare JOB/run by-hand/run": "different data",
+    "report JOB/run --out good.csv": "not an .html file",
+    "report JOB/final/run": "none is left to test",
+    "tune job/dataset --out mine": "holds something other",
+    "tune job/dataset --out new --model popular": "a model that learns",
+    "tune job/dataset --out new --minutes 0": "above 0",
+    "tune JOB/final/dataset --out new": "no validation cases",
+    "run few.csv --split ood --out job": "ten or more events",
+    "run good.csv --model two-tower --set negatives=9 --out job": "not a setting of two-tower",
     "serve mine": "holds no release",
     "serve JOB/releases --host 0.0.0.0": "SHORTLIST_TOKEN",
     "serve JOB/releases --blocklist missing.txt": "missing.txt cannot be read",
@@ -136,9 +146,11 @@ def test_evaluate_prints_one_json_object(shortlist, job):
     status, output, _ = shortlist("evaluate", job / "run", "--json", "--drop-seen", "--no-blend")
     printed = json.loads(output)
     assert status == 0
-    assert set(printed["metrics"]) == {
-        f"{name}@{k}" for name in ("recall", "hr", "ndcg") for k in (1, 5, 10, 20, 50)
-    }
+    assert (
+        set(printed["intervals"])
+        == set(printed["metrics"])
+        > {f"{name}@{k}" for name in ("recall", "hr", "ndcg") for k in (1, 5, 10, 20, 50)}
+    )
     assert (printed["protocol"]["keep_seen"], printed["protocol"]["blend"]) == (False, False)
     assert printed["users"] == json.loads((job / "dataset/manifest.json").read_text())["scored_users"]["test"]
 

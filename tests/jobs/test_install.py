@@ -57,7 +57,18 @@ def test_an_installed_package_runs_a_job_quietly(tmp_path, source):
         environment / "bin/shortlist", "run", "log.csv", "--out", "job", "--set", "max_steps=5", cwd=tmp_path
     )
     assert (tmp_path / "job/releases/1/saved_model.pb").exists()
+    assert (tmp_path / "job/report.html").exists()
+    assert (site_packages / "shortlist/serving/assets/page.js").exists()
     assert "neighbours (baseline)" in result.stdout
     assert result.stdout.endswith("shortlist serve job/releases\n")
-    own = ("Columns", "Prepared", "Training desmil on the", "  step", "Blend", "Refitting", "Published")
+    own = (
+        "Columns",
+        "Prepared",
+        "Training desmil on the",
+        "  step",
+        "Blend",
+        "Refitting",
+        "Published",
+        "Report",
+    )
     assert [line for line in result.stderr.splitlines() if not line.startswith(own)] == []

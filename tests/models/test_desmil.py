@@ -23,8 +23,8 @@ KINDS = [("desmil", "default"), ("desmil", "paper"), ("comirec", "paper")]
 def small_model(tmp_path_factory):
     dataset = dataset_of(tmp_path_factory.mktemp("desmil"), [range(ITEMS)])
 
-    def build(model, preset):
-        built = Desmil(dataset, TrainConfig(**preset_settings(model, preset) | SMALL))
+    def build(model, preset, **settings):
+        built = Desmil(dataset, TrainConfig(**preset_settings(model, preset) | SMALL | settings))
         rng = np.random.default_rng(1)
         for variable in built.encoder.weights:
             if variable.name != "item_bias" or built.settings.bias_learning_rate:
@@ -102,6 +102,19 @@ def test_a_compiled_step_descends_the_weighted_loss_on_touched_rows_only(
             step = rate * slope / (np.abs(slope) + epsilon / np.sqrt(0.001))
         np.testing.assert_allclose(before[key] - after[key], step, rtol=5e-3, atol=2e-6, err_msg=key)
     np.testing.assert_array_equal(after["embeddings"][7:], before["embeddings"][7:])
+
+
+def test_shuffled_weights_are_the_same_weights_on_other_examples(small_model):
+    model = small_model("desmil", "default", shuffle_weights=True)
+    config, before = model.settings, weights_of(model)
+    logs = model.train_step(batch_for(config))
+    examples = zip(HISTORIES, TARGETS, strict=True)
+    losses = [
+        oracles.example_loss(before, *example, NEGATIVES, EXPECTED_COUNTS, config) for example in examples
+    ]
+    weights = model.recent_weights.numpy()[:3]
+    assert float(logs["loss"]) == pytest.approx(np.mean(np.roll(weights, 1) * losses), rel=1e-5)
+    assert float(logs["loss"]) != pytest.approx(np.mean(weights * losses), rel=1e-4)
 
 
 def test_row_adam_is_keras_adam_on_a_small_table():

@@ -26,7 +26,7 @@ def scripted(*recalls):
     def validate(_):
         if not remaining:
             raise KeyboardInterrupt
-        return remaining.pop(0)
+        return {"recall": remaining.pop(0)}
 
     return validate
 
@@ -57,7 +57,7 @@ def test_divergence_is_an_error_and_not_a_model(dataset, tmp_path):
 def test_tensorboard_and_the_history_hold_the_same_curves(job):
     checks = json.loads((job / "run/history.json").read_text())["checks"]
     board = EventAccumulator(str(job / "run/tensorboard"), {"tensors": 0}).Reload()
-    assert set(board.Tags()["tensors"]) == {"loss", "hsic", "recall"}
+    assert set(board.Tags()["tensors"]) == {"loss", "hsic", "recall", "ndcg"}
     assert [event.step for event in board.Tensors("loss")] == [check["step"] for check in checks]
     assert checks[-1]["terms"]["loss"] < checks[0]["terms"]["loss"]
 
