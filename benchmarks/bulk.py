@@ -37,8 +37,8 @@ def main(python: str, work: Path) -> None:
     theirs = rectools(python, "recommend", log, dim=64, layers=2)
     print(f"RecTools' recommend: {theirs:.1f} s\n")
     header("Model", "Index", "Exact Recall@50", "Served", "jobs.recommend", "The command")
-    for model in ("desmil", "dcrec"):
-        jobs.train(work / "dataset", work / model, model=model, settings={"max_steps": 4_000})
+    for model, steps in (("dcrec", 1_000), ("desmil", 4_000)):
+        jobs.train(work / "dataset", work / model, model=model, settings={"max_steps": steps, "validate_every": steps})
         jobs.export(work / model, work / "releases", allow_held_out=True)
         run, release = Run.open(work / model), load_release(work / "releases")
         cases, index = run.dataset.cases("test").with_history().sample(30_000), release.manifest.index

@@ -40,7 +40,7 @@ PEER_RECALL, SECONDS = 0.96, 10
 def build(shop: Shop, work: Path) -> None:
     events, items = shop.write(work)
     timed("prepare", events, "--items", items, "--out", work / "dataset")
-    steps = ["--set", "max_steps=3000", "--set", "validate_every=3000", "--set", "batch_size=1024"]
+    steps = ["--set", "max_steps=2000", "--set", "validate_every=2000", "--set", "batch_size=1024"]
     timed("train", work / "dataset", "--out", work / "run", "--model", "desmil", *steps)
     print("export:", timed("export", work / "run", "--out", work / "releases", "--allow-held-out"))
 

@@ -38,7 +38,7 @@ SCREENED = [
     {"interests": 2, "weighting": "off"},
     {"interests": 2, "hsic_strength": 30},
 ]
-MAX_STEPS = 2_500
+BRIEF = {"max_steps": 1_500, "validate_every": 500}
 
 
 def hsic(run: Run) -> float:
@@ -80,7 +80,7 @@ def screen(work: Path) -> None:
 
 def weights(work: Path) -> None:
     runs = {
-        name: [trained(work, name, "desmil", settings | {"max_steps": MAX_STEPS}, seed) for seed in range(3)]
+        name: [trained(work, name, "desmil", settings | BRIEF, seed) for seed in range(3)]
         for name, settings in WEIGHTS.items()
     }
     on, *others = map(mean_of_seeds, runs.values())

@@ -64,4 +64,5 @@ class Vocabulary:
 
     @cached_property
     def _indices(self) -> dict[str, int]:
-        return dict(zip(self.texts[:-1].tolist(), range(len(self)), strict=True))
+        # A loop in Python, unlike `dict(zip())`, lets a service's other threads run meanwhile.
+        return {item_id: index for index, item_id in enumerate(self.texts[:-1])}

@@ -20,6 +20,7 @@ services:
     command:
       - --rest_api_port=8501
       - --model_config_file=/config/models.config
+      - --max_num_load_retries=0
       - --enable_batching=true
       - --batching_parameters_file=/config/batching.config
     user: "10001"

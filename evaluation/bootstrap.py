@@ -16,6 +16,8 @@ from ..core.manifest import Record
 
 _BLOCKS, _RESAMPLES = 2_000, 1_000
 _FEW_RESAMPLES = 60
+FEWEST_USERS = 30
+"""Resampling fewer says too little about chance to call a difference clear."""
 
 
 class Figure(Record):
@@ -43,6 +45,8 @@ class Estimate:
     def figure(self) -> Figure:
         if self.symmetric:
             low, high = self.value + np.array([-1.96, 1.96]) * self.resampled.std(ddof=1)
+            # Such a figure is a share, or a difference of two.
+            low, high = max(low, 0 if self.resampled.min() > 0 else -1), min(high, 1)
         else:
             low, high = np.nanquantile(self.resampled, [0.025, 0.975])
         return Figure(value=self.value, low=low, high=high)

@@ -11,7 +11,8 @@ from ..core.dataset import Cases, DatasetManifest
 from ..serving.ranking import SOURCES
 from ..serving.retriever import Retriever
 from . import charts
-from .results import HEADLINE, SLICE_TITLES, Evaluation
+from .bootstrap import FEWEST_USERS
+from .results import SLICE_TITLES, Evaluation
 
 _METRICS = {
     "recall@50": "Share of the next items that the top 50 hold",
@@ -58,6 +59,7 @@ def _samples(retriever: Retriever, cases: Cases) -> list[dict[str, object]]:
         items = lists.item_index[row][lists.item_index[row] >= 0]
         sources = (SOURCES[source] for source in lists.source[row])
         candidates = list(zip(named(items), sources, np.isin(items, targets), strict=False))
+        targets.sort(key=lambda target: (target not in items, target < 0))
         samples.append(
             {
                 "history": named(history[-_SHOWN:]),
@@ -90,11 +92,14 @@ def render(
     training: Training | None,
 ) -> str:
     rival, blend = evaluation.rival, retriever.blend
-    slices = []
+    meanings, slices = (
+        {evaluation.headline: "Share of the next items that a list this long holds"} | _METRICS,
+        [],
+    )
     for kind, groups in evaluation.slices.items():
         series = {evaluation.model: groups, rival: evaluation.baseline_figures[rival].slices[kind]}
         rows = zip(*series.values(), evaluation.gains[rival].slices[kind], strict=True)
-        slices.append((SLICE_TITLES[kind], charts.slice_bars(series, HEADLINE), list(rows)))
+        slices.append((SLICE_TITLES[kind], charts.slice_bars(series, evaluation.slice_metric), list(rows)))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -102,8 +107,9 @@ def render(
         evaluation=evaluation,
         data=data,
         blend=blend,
-        headline=HEADLINE,
-        metrics={name: meaning for name, meaning in _METRICS.items() if name in evaluation.metrics},
+        headline=evaluation.slice_metric,
+        fewest_users=FEWEST_USERS,
+        metrics={name: meaning for name, meaning in meanings.items() if name in evaluation.metrics},
         slices=slices,
         training=training,
         training_charts=_training_charts(training) if training else {},

@@ -2,6 +2,7 @@
 
 from ..core.manifest import Record
 from .assessment import Figures
+from .bootstrap import FEWEST_USERS
 
 HEADLINE = "recall@50"
 SLICE_TITLES = {
@@ -25,6 +26,7 @@ class Protocol(Record):
     def notes(self) -> list[str]:
         notes = [f"{self.split} split", f"seen items {'kept' if self.keep_seen else 'dropped'}"]
         notes += ["among 100 popular negatives"] * (self.negatives == "pop100")
+        notes += ["z = 0.5 overlaps validation"] * (self.split == "ood")
         notes += ["no blend"] * (not self.blend) + ["simulated data"] * self.simulated
         return notes + ["the warm start may have seen these events"] * self.may_have_seen_held_out
 
@@ -51,10 +53,16 @@ class Evaluation(Figures):
     @property
     def headline(self) -> str:
         """Recall@50, or a shorter list's where a baseline's 50 hold nearly every target that can be found."""
+        if self.protocol.negatives != "all":
+            return "recall@10"
         best = {
             k: max(metrics[f"recall@{k}"] for metrics in self.baselines.values()) for k in (50, 20, 10, 5)
         }
         return f"recall@{next((k for k in best if best[k] <= 0.95 * self.metrics['ceiling']), 1)}"
+
+    @property
+    def slice_metric(self) -> str:
+        return HEADLINE if self.headline == HEADLINE else "ndcg@10"
 
     @property
     def rival(self) -> str:
@@ -63,6 +71,8 @@ class Evaluation(Figures):
         return max(others, key=lambda name: self.baselines[name][self.headline])
 
     def verdict(self) -> str:
+        if self.users < FEWEST_USERS:
+            return f"There are too few test users ({self.users}) to tell whether {self.model} beats counting."
         metric, rival = self.headline, self.rival
         ours, theirs, gain = (
             self.metrics[metric],
@@ -73,10 +83,11 @@ class Evaluation(Figures):
             "better than" if gain.low > 0 else "worse than" if gain.high < 0 else "not clearly different from"
         )
         share = f" ({ours / theirs - 1:+.0%})" if theirs else ""
+        among = " among sampled items" * (self.protocol.negatives != "all")
         other, k = "other " * (self.model in self.baselines), metric.split("@")[1]
         return (
             f"{self.model} is {standing} the best {other}counting baseline, {rival}. "
-            f"Its top {k} hold {ours:.1%} of what users chose next, against {theirs:.1%}. "
+            f"Its top {k}{among} hold {ours:.1%} of what users chose next, against {theirs:.1%}. "
             f"The difference is {100 * gain.value:+.1f} points{share}, with a 95% interval of "
             f"{100 * gain.low:+.1f} to {100 * gain.high:+.1f} over {self.users:,} users."
         )

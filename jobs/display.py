@@ -45,11 +45,12 @@ def _interval(figure: Figure, sign: str = "") -> str:
 
 def show_evaluation(evaluation: Evaluation) -> None:
     print(f"\nTest metrics ({evaluation.users:,} users, {', '.join(evaluation.protocol.notes)})")
-    table = _table("", *_COLUMNS)
+    columns = sorted({*_COLUMNS, evaluation.headline}, key=lambda name: (name[0] != "r", len(name), name))
+    table = _table("", *columns)
     rows = {evaluation.model: evaluation.metrics}
     rows |= {f"{name} (baseline)": metrics for name, metrics in evaluation.baselines.items()}
     for name, metrics in rows.items():
-        table.add_row(name, *(f"{metrics[column]:.4f}" for column in _COLUMNS))
+        table.add_row(name, *(f"{metrics[column]:.4f}" for column in columns))
     _print(table)
     if cold := evaluation.no_history:
         print(f"Apart: {cold.users:,} users with no history, recall@50 {cold.metrics['recall@50']:.4f}")
@@ -57,10 +58,11 @@ def show_evaluation(evaluation: Evaluation) -> None:
 
 
 def show_slices(evaluation: Evaluation) -> None:
+    metric = evaluation.slice_metric
     for kind, groups in evaluation.slices.items():
-        table = _table(SLICE_TITLES[kind], "Users", f"{HEADLINE} (95% interval)", f"Less {evaluation.rival}")
+        table = _table(SLICE_TITLES[kind], "Users", f"{metric} (95% interval)", f"Less {evaluation.rival}")
         for own, gain in zip(groups, evaluation.gains[evaluation.rival].slices[kind], strict=True):
-            figures = _interval(own.metrics[HEADLINE]), _interval(gain.metrics[HEADLINE], "+")
+            figures = _interval(own.metrics[metric]), _interval(gain.metrics[metric], "+")
             table.add_row(own.group, f"{own.users:,}", *figures)
         print()
         _print(table)
@@ -79,6 +81,21 @@ def show_comparison(comparison: Comparison) -> None:
                 "", "difference", *(_interval(run.difference.figure(name), "+") for name in SLICE_METRICS)
             )
     _print(table)
+
+    first, *others = comparison.runs
+    for kind, groups in first.slices.items():
+        names = (f"{_printable(run.run)}, difference" for run in others)
+        table = _table(SLICE_TITLES[kind], "Users", f"{_printable(first.run)}, {HEADLINE}", *names)
+        for at, own in enumerate(groups):
+            gains = (run.difference.slices[kind][at].metrics[HEADLINE] for run in others if run.difference)
+            table.add_row(
+                own.group,
+                f"{own.users:,}",
+                _interval(own.metrics[HEADLINE]),
+                *(_interval(gain, "+") for gain in gains),
+            )
+        print()
+        _print(table)
 
 
 def show_sample(dataset: Dataset, releases: Path) -> None:

@@ -29,6 +29,8 @@ def assessor_of(run: Run, negatives: str = "all") -> Assessor:
     """For the run's test cases that have a history."""
     if negatives not in ("all", "pop100"):
         raise UserError(f"--negatives {negatives} is unknown; choose all or pop100.")
+    if negatives == "pop100" and (split := run.dataset.manifest.split) in ("users", "ood"):
+        raise UserError(f"pop100 ranks one next event, and the {split} split holds out many; leave it out.")
     cases = run.test_cases.with_history()
     return Assessor(run.dataset, cases, pop100(cases, len(run.vocabulary)) if negatives == "pop100" else None)
 

@@ -52,6 +52,7 @@ def export_run(run: Run, releases: Path, evaluation: Evaluation | None, recall_t
             blend=run.manifest.blend,
             items=data.items,
             history=run.config.history if run.config.learns else None,
+            fingerprint=_fingerprint(run),
             index=_write_model(folder, run, recall_target) if run.config.learns else None,
             simulated=data.simulated,
             trained_through=None if data.trained_through is None else format_time(data.trained_through),
@@ -65,11 +66,16 @@ def export_run(run: Run, releases: Path, evaluation: Evaluation | None, recall_t
     return folder
 
 
+def _fingerprint(run: Run) -> int:
+    """As much of the run's as an int32 holds."""
+    return int(run.manifest.fingerprint[:7], 16)
+
+
 def _write_model(folder: Path, run: Run, recall_target: float) -> IndexReport:
     from ..models.dataset import training_histories
     from ..models.saved_model import EXTRAS, write_saved_model
 
-    write_saved_model(run.encoder, run.catalogue.vocabulary, folder)
+    write_saved_model(run.encoder, run.catalogue.vocabulary, _fingerprint(run), folder)
     for config in ASSETS.glob("*.config"):
         shutil.copyfile(config, folder / EXTRAS / config.name)
     report = write_index(folder, run.retriever(), training_histories(run.dataset, SAMPLE), recall_target)

@@ -31,7 +31,7 @@ _SCHEMA = pa.schema(
         "item_id": pa.string(),
         "score": pa.float32(),
         "source": pa.string(),
-        "release": pa.int32(),
+        "release": pa.int64(),
     }
 )
 _WRITERS = {".csv": arrow_csv.CSVWriter, ".parquet": pq.ParquetWriter}

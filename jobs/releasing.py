@@ -54,9 +54,7 @@ def _previous(listed: list[Listed]) -> int:
     originals = {
         release.number: release.manifest.copy_of or release.number for release in listed if release.manifest
     }
-    earlier = [
-        number for number, original in originals.items() if max(number, original) < originals[max(originals)]
-    ]
+    earlier = [number for number in originals if number < originals[max(originals)]]
     if not earlier:
         raise UserError("No sound release comes before the live one; export one, or name one with --to.")
     return max(earlier)

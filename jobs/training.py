@@ -149,7 +149,11 @@ def _fit(
         one_pass = steps_per_pass(dataset, config)
         steps = max(one_pass, parent.manifest.steps // 4) if parent else _BLIND_PASSES * one_pass
         config = config.model_copy(update={"max_steps": steps})
-    warm = WarmStart(parent.folder, parent.vocabulary.encode(dataset.vocabulary.item_ids)) if parent else None
+    warm = None
+    if parent:
+        warm = WarmStart(
+            parent.folder, parent.vocabulary.encode(dataset.vocabulary.item_ids), parent.manifest.steps
+        )
     progress = fit(dataset, config, folder, validate if tuner else None, warm, watch)
     write_whole(folder / HISTORY, progress.model_dump_json(indent=2).encode())
     return progress.best.step, LiveEncoder(load_encoder(folder, dataset.manifest.items, config))

@@ -2,7 +2,8 @@
 
 import gc
 import logging
-import tempfile
+import math
+import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,19 +14,19 @@ import yaml
 from ..core.dataset import Dataset
 from ..core.errors import UserError
 from ..core.manifest import MANIFEST, Manifest, Record
-from ..core.publishing import STAGING, entries, local_path, occupied, write_whole
+from ..core.publishing import entries, local_path, occupied, write_whole
 from ..evaluation.tuning import merit
 from ..models.config import SEARCH_SPACES, SWITCHES, TrainConfig, preset_settings
 from .paths import PathLike
 from .settings import chosen_settings, resolve_config
-from .training import train_run
+from .training import stored_plan, train_run
 
 if TYPE_CHECKING:
     import optuna
 
 logger = logging.getLogger(__name__)
 
-BEST_CONFIG, _JOURNAL = "config.yaml", "trials.log"
+BEST_CONFIG, _JOURNAL, _TRIAL = "config.yaml", "trials.log", "trial"
 
 
 class StudyManifest(Manifest):
@@ -87,12 +88,15 @@ def tune(
     study = _open_study(
         folder, StudyManifest(dataset_fingerprint=data.manifest.fingerprint, config=start, space=space)
     )
-    while time.monotonic() < deadline and len(_ended(study)) < (trials or float("inf")):
-        _run_trial(study, data, start, space, folder, deadline)
+    most = min(trials or math.inf, math.prod(map(len, space.values())))
+    while time.monotonic() < deadline and len(_ended(study)) < most:
+        _run_trial(study, data, start, space, folder / _TRIAL, deadline)
         if any(trial.user_attrs for trial in study.trials):
             _write_best(folder / BEST_CONFIG, start, study)
     if not (finished := [trial for trial in study.trials if trial.user_attrs]):
-        raise UserError(f"No trial ended in {minutes:g} minutes; give more --minutes, or --set max_steps.")
+        raise UserError(
+            f"No trial ended in {minutes:g} minutes; run this again to go on, with more --minutes."
+        )
     return Tuned(
         config=folder / BEST_CONFIG,
         trials=len(finished),
@@ -140,14 +144,19 @@ def _run_trial(
 
     from ..models.trainer import Diverged
 
-    if not _ended(study):
-        study.enqueue_trial({key: getattr(start, key) for key in space})
+    if (begun := stored_plan(folder)) or not _ended(study):
+        study.enqueue_trial({key: getattr(begun.config if begun else start, key) for key in space})
     # Seeded by the trial's number, or a resumed study would propose its first trials again.
     study.sampler = optuna.samplers.TPESampler(
         n_startup_trials=6, seed=(start.seed + len(study.trials)) % 2**32
     )
     trial, checks = study.ask(), 0
     tried = {key: trial.suggest_categorical(key, values) for key, values in space.items()}
+    if any(earlier.params == tried for earlier in _ended(study)):
+        # Training is deterministic, so there is nothing to learn from it.
+        study.tell(trial, state=optuna.trial.TrialState.FAIL)
+        shutil.rmtree(folder, ignore_errors=True)
+        return
 
     def watch(recall: float | None) -> None:
         nonlocal checks
@@ -162,19 +171,21 @@ def _run_trial(
         "Trial %d: %s", len(_ended(study)) + 1, ", ".join(f"{key}={value}" for key, value in tried.items())
     )
     try:
-        with tempfile.TemporaryDirectory(prefix=STAGING, dir=folder) as scratch:
-            run = train_run(
-                data, Path(scratch), TrainConfig.from_user(start.model_dump() | tried), watch=watch
-            )
+        run = train_run(data, folder, TrainConfig.from_user(start.model_dump() | tried), watch=watch)
     except _OutOfTime:
+        # Its folder stays, for the next call to resume.
         study.tell(trial, state=optuna.trial.TrialState.FAIL)
+        return
     except (optuna.TrialPruned, Diverged):
+        if not _ended(study):
+            raise
         study.tell(trial, state=optuna.trial.TrialState.PRUNED)
     else:
         assert run.manifest.validation
         for name, value in run.manifest.validation.items():
             trial.set_user_attr(name, value)
         study.tell(trial, merit(run.manifest.validation))
+    shutil.rmtree(folder)
     keras.backend.clear_session()
     gc.collect()
 

@@ -88,6 +88,7 @@ class _Dcrec(Record):
     graph_views: bool = True
     co_neighbours: int = Field(4, ge=1, le=CO_INTERACTION_KEPT)
     fan_out: int = Field(4, ge=1)
+    train_neighbours: bool = False
     hide_own_edges: bool = True
 
     # Contrast
@@ -130,7 +131,7 @@ class TrainConfig(_Dcrec, _Desmil, _Histories, _Shared):
     @property
     def idle_settings(self) -> set[str]:
         """The searched settings that belong to a part which is off."""
-        off = {"weight_step": self.weighting == "off", "contrast_strength": not self.graph_views}
+        off = {"hsic_strength": self.weighting == "off", "contrast_strength": not self.graph_views}
         return {key for key, is_off in off.items() if is_off}
 
     @property
@@ -213,6 +214,7 @@ _PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         "attention_dropout": 0.5,
         "average_steps": 1,
         "fan_out": 10,
+        "train_neighbours": True,
         "contrast_strength": 0.1,
         "contrast_temperature": 1.0,
         "contrast_negatives": 500,
@@ -230,9 +232,9 @@ _HISTORY_SPACE: dict[str, list[Any]] = _COMMON_SPACE | {
     "history_dropout": [0.0, 0.25, 0.5],
 }
 SEARCH_SPACES: dict[Family, dict[str, list[Any]]] = {
-    "desmil": _HISTORY_SPACE | {"interests": [2, 4, 8], "weight_step": [0.1, 0.5, 2.0]},
+    "desmil": _HISTORY_SPACE | {"interests": [2, 4, 8], "hsic_strength": [0.3, 1.0, 10.0]},
     "dcrec": _COMMON_SPACE
-    | {"layers": [1, 2], "input_dropout": [0.1, 0.3, 0.5], "contrast_strength": [0.02, 0.1, 0.5]},
+    | {"layers": [1, 2], "input_dropout": [0.1, 0.3, 0.5], "contrast_strength": [0.005, 0.02, 0.1]},
     "two-tower": _HISTORY_SPACE | {"batch_size": [256, 512, 2048]},
 }
 """What `tune` tries."""

@@ -10,7 +10,7 @@ from ..core.dataset import Dataset
 from .config import TrainConfig
 from .conformity import ONE_ITEM_WEIGHT, channels, conformity_weights, divergence, info_nce
 from .dropout import Dropout
-from .graphs import item_graphs
+from .graphs import HOP_SHARES, item_graphs
 from .learner import Learner
 from .packing import PackedBatch, PackedSampler
 from .sequence import SequenceEncoder
@@ -57,12 +57,13 @@ class Dcrec(Learner):
     def losses_of(self, batch: PackedBatch, embeddings: tf.Tensor, bias: tf.Tensor) -> dict[str, tf.Tensor]:
         config, network, drop, terms = self.settings, self.network, Dropout(batch.dropout_seed), {}
         # Eq. 1 to 4
-        h = network.transformer.states(tf.gather(embeddings, batch.history), batch.position, drop)
+        inputs = tf.gather(embeddings, batch.history)
+        h = network.transformer.states(inputs, batch.position, drop)
         h = p = tf.reshape(h, [-1, config.dim])
 
         if config.graph_views:
             # Eq. 5 and 6. The user's own edges lead to the target, which no served history can do.
-            views = self.views(batch, embeddings)
+            views = self.views(batch, inputs, embeddings)
             x, z = views.without_own if config.hide_own_edges else views.transition, views.co_interaction
 
             # Eq. 7 and 8
@@ -99,15 +100,21 @@ class Dcrec(Learner):
         )
         return terms | {"loss": terms["recommendation"] + regularisers}
 
-    def views(self, batch: PackedBatch, embeddings: tf.Tensor) -> Views:
-        network = self.network
-        by_transition, by_co_interaction = (
-            tf.matmul(weights, tf.gather(embeddings, items)) for items, weights in batch.mixtures
+    def views(self, batch: PackedBatch, inputs: tf.Tensor, embeddings: tf.Tensor) -> Views:
+        """`inputs` are the embeddings of the items at the positions."""
+        network, own = self.network, HOP_SHARES[0] * tf.reshape(inputs, [-1, self.settings.dim])
+        table = embeddings if self.settings.train_neighbours else tf.stop_gradient(network.embeddings.value)
+        (whole, without_own, outer), [co_interaction] = (
+            tf.unstack(tf.matmul(weights, tf.gather(table, items)), axis=1)
+            for items, weights in batch.mixtures
         )
-        transition, without_own, outer = map(network.transition_norm.call, tf.unstack(by_transition, axis=1))
         has_outer = tf.reduce_any(batch.mixtures[0].weights[:, 2] > 0, 1, keepdims=True)
-        co_interaction = network.co_interaction_norm.call(by_co_interaction[:, 0])
-        return Views(transition, without_own, tf.where(has_outer, outer, 0.0), co_interaction)
+        return Views(
+            network.transition_norm.call(own + whole),
+            network.transition_norm.call(own + without_own),
+            tf.where(has_outer, network.transition_norm.call(outer), 0.0),
+            network.co_interaction_norm.call(own + co_interaction),
+        )
 
     def conformity(self, batch: PackedBatch, views: Views) -> tf.Tensor:
         """[B] omega. The inner neighbour of a prefix's last item is the item before it."""
@@ -117,7 +124,7 @@ class Dcrec(Learner):
 
     def after_steps(self, count: int, step: int) -> None:
         # Early on the average looks less far back, or it would cling to the initial weights.
-        span = min(self.settings.average_steps, step // 4)
+        span = min(self.settings.average_steps, (self.earlier_steps + step) // 4)
         self._average(tf.constant(count / max(span, count)))
 
     def _move_average(self, share: tf.Tensor) -> None:

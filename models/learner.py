@@ -18,6 +18,8 @@ class Learner(keras.Model):
     encoder: Encoder
     """What is validated and served."""
     sampler: Sampler
+    earlier_steps = 0
+    """Those of the run that it was warm-started from."""
 
     def __init__(self, network: Encoder, terms: Sequence[str]) -> None:
         """`network` is the encoder that the optimisers move."""

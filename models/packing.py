@@ -35,7 +35,10 @@ class PackedBatch(NamedTuple):
     normal: tf.Tensor
     """[B] draws from N(0, 1), in descending order."""
     mixtures: tuple[Mixture, ...]
-    """The views of each position's item in the transition and co-interaction graphs, if the model has any."""
+    """The views of each position's item in the transition and co-interaction graphs, if the model has any.
+
+    Without `train_neighbours` their items are item indices, and no part of `rows`.
+    """
 
 
 class _Shard(NamedTuple):
@@ -79,9 +82,10 @@ class PackedSampler(Sampler):
 
         mixtures = self._mixtures(shard, examples, step) if self._walkers else []
         named = [tf.gather(events.item, in_rows), target, self.negatives(step)]
-        rows, (history, target, negatives, *mixed) = touched_rows(
-            self.items, [*named, *(mixture.items for mixture in mixtures)]
-        )
+        trained = [mixture.items for mixture in mixtures if config.train_neighbours]
+        rows, (history, target, negatives, *trained) = touched_rows(self.items, [*named, *trained])
+        for at, items in enumerate(trained):
+            mixtures[at] = mixtures[at]._replace(items=items)
         return PackedBatch(
             rows,
             history,
@@ -91,7 +95,7 @@ class PackedSampler(Sampler):
             self.log_q(rows),
             dropout_seed=tf.cast(self.uniform([], DROPOUT, step) * 2**31, tf.int32),
             normal=tf.math.top_k(tf.random.stateless_normal([size], self.seed(NORMAL, step)), size).values,
-            mixtures=tuple(old._replace(items=items) for old, items in zip(mixtures, mixed, strict=True)),
+            mixtures=tuple(mixtures),
         )
 
     def _mixtures(self, shard: _Shard, examples: tf.Tensor, step: tf.Tensor) -> list[Mixture]:
@@ -102,5 +106,5 @@ class PackedSampler(Sampler):
         by_co_interaction = co_interaction.walk(item, uniform[3:], own.co_count(user, self.items))
         return [
             transition_mixture(item, by_transition),
-            co_interaction_mixture(item, by_co_interaction, config.hide_own_edges),
+            co_interaction_mixture(by_co_interaction, config.hide_own_edges),
         ]

@@ -14,8 +14,8 @@ EXTRAS = "assets.extra"
 _WARM_UP_BATCHES = (1, 8, 128)
 
 
-def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, folder: Path) -> None:
-    """`item_ids` [B, L], oldest first, gives `interests` [B, c, d + 1] and `known` [B].
+def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, fingerprint: int, folder: Path) -> None:
+    """`item_ids` [B, L], oldest first, gives `interests` [B, c, d + 1], `known` [B] and `fingerprint` [B].
 
     The length is fixed because TF Serving pads a batch by repeating a tensor's first element. An unknown
     id, such as the padding "", is ignored wherever it stands.
@@ -30,6 +30,7 @@ def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, folder: Path) ->
         return {
             "interests": encoder(history),
             "known": tf.math.count_nonzero(history >= 0, 1, dtype=tf.int32),
+            "fingerprint": tf.fill(tf.shape(history)[:1], fingerprint),
         }
 
     # `tf.saved_model.save` alone writes a Keras 3 model that Python reloads and the C++ runtime cannot.

@@ -7,7 +7,7 @@ begins beside the items that it is used with.
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Floats
+from ..core.arrays import Bools, Floats
 
 # Items with no neighbours, or with the same ones, still need vectors of their own.
 _NOISE_KEPT = 0.05
@@ -27,3 +27,13 @@ def smoothed(embeddings: Floats, graph: sparse.csr_array, rounds: int) -> Floats
     lengths = np.linalg.norm(embeddings, axis=1, keepdims=True)
     vectors = vectors * lengths / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     return np.asarray(vectors + _NOISE_KEPT * embeddings, np.float32)
+
+
+def beside_neighbours(embeddings: Floats, graph: sparse.csr_array, new: Bools) -> Floats:
+    """[items, d] with each `new` item turned towards its trained neighbours, if it has any."""
+    lengths = np.maximum(np.linalg.norm(embeddings, axis=1, keepdims=True), 1e-12)
+    pulls = graph[np.flatnonzero(new)] @ (embeddings / lengths * ~new[:, None])
+    strengths, placed = np.linalg.norm(pulls, axis=1, keepdims=True), embeddings.copy()
+    turned = pulls * lengths[new] / np.maximum(strengths, 1e-12) + _NOISE_KEPT * embeddings[new]
+    placed[new] = np.where(strengths > 0, turned, embeddings[new])
+    return placed

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBar
 
-from ..core.arrays import Ints
+from ..core.arrays import Bools, Ints
 from ..core.dataset import Dataset
 from ..core.environment import keep_freed_memory
 from ..core.errors import UserError
@@ -24,7 +24,7 @@ from .kinds import ENCODERS, LEARNERS
 from .learner import Learner
 from .live import LiveEncoder
 from .sampling import steps_per_pass
-from .spectral import smoothed
+from .spectral import beside_neighbours, smoothed
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ class WarmStart:
     folder: Path
     old_rows: Ints
     """For each item, its index in that run, or -1."""
+    steps: int
 
 
 def compiled_steps(model: Learner, first_step: int = 0) -> Callable[[int], None]:
@@ -79,6 +80,13 @@ def start_from_graph(model: Learner, dataset: Dataset) -> None:
         table.assign(smoothed(table.numpy(), dataset.graph("neighbours"), rounds))
 
 
+def place_new_items(model: Learner, dataset: Dataset, new: Bools) -> None:
+    if model.settings.graph_start and new.any():
+        graph = dataset.graph("neighbours")
+        for encoder in model.encoders:
+            encoder.embeddings.assign(beside_neighbours(encoder.embeddings.numpy(), graph, new))
+
+
 def fit(
     dataset: Dataset,
     config: TrainConfig,
@@ -89,12 +97,14 @@ def fit(
 ) -> Progress:
     """Trains until validation stops improving, or for `max_steps`. Resumes from a checkpoint in `folder`."""
     model = LEARNERS[config.family](dataset, config)
+    model.earlier_steps = warm.steps if warm else 0
     progress = Progress(stop_on=config.stop_on, checks=[])
     if (folder / LAST).exists():
         progress = checkpoints.restore(folder / LAST, model)
         logger.info("Resuming from step %d", progress.step)
     elif warm:
         checkpoints.warm_start(warm.folder / BEST, model, warm.old_rows)
+        place_new_items(model, dataset, warm.old_rows < 0)
     else:
         start_from_graph(model, dataset)
 

@@ -42,7 +42,8 @@ class TwoTower(Learner):
         super().__init__(encoder, ["loss"])
         self.encoder, self.sampler = encoder, HistorySampler(dataset, config)
         counts, task = dataset.vocabulary.counts, retrieval_task()
-        self._chance = tf.constant(counts / counts.sum(), tf.float32)
+        # Up to a factor, which the softmax ignores: TFRS clips a chance at one in a million.
+        self._chance = tf.constant(counts / counts.max(), tf.float32)
         # The task branches on tensors, so it needs AutoGraph, which Keras 3's `train_step` has off.
         self._task = tf.function(lambda *towers, **options: task(*towers, compute_metrics=False, **options))
 

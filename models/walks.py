@@ -20,7 +20,7 @@ OwnCount = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 class Mixture(NamedTuple):
-    """Views as weighted sums of embeddings."""
+    """What propagation adds to an item's own embedding in its views, as weighted sums of embeddings."""
 
     items: tf.Tensor
     """[B, M]"""
@@ -110,15 +110,11 @@ def _view(steps: list[Step], without_own: bool) -> list[tf.Tensor]:
     return [HOP_SHARES[1] * first, HOP_SHARES[2] * first * second]
 
 
-def _mixture(start: tf.Tensor, steps: list[Step], views: list[tuple[float, list[tf.Tensor]]]) -> Mixture:
-    """Each view is the weight of `start`, and the weights of the first so many `steps`."""
-    items = tf.concat([start[:, None], *(step.item for step in steps)], 1)
-    weights = []
-    for own, parts in views:
-        given = tf.concat(parts, 1) / parts[0].shape[1]
-        given = tf.pad(given, [[0, 0], [1, 0]], constant_values=own)
-        weights.append(tf.pad(given, [[0, 0], [0, items.shape[1] - given.shape[1]]]))
-    return Mixture(items, tf.stack(weights, 1))
+def _mixture(steps: list[Step], views: list[list[tf.Tensor]]) -> Mixture:
+    """Each view has the weights of the first so many `steps`."""
+    items = tf.concat([step.item for step in steps], 1)
+    weights = (tf.concat(parts + [tf.zeros_like(parts[0])] * (len(steps) - len(parts)), 1) for parts in views)
+    return Mixture(items, tf.stack(list(weights), 1) / steps[0].item.shape[1])
 
 
 def transition_mixture(start: tf.Tensor, steps: list[Step]) -> Mixture:
@@ -129,10 +125,9 @@ def transition_mixture(start: tf.Tensor, steps: list[Step]) -> Mixture:
     first = steps[0]
     outer = tf.where(first.item == start[:, None], 0.0, first.weight * first.others)
     of_outer = [outer * weight for weight in (HOP_SHARES[0], *_view(steps[1:], False))]
-    views = [(HOP_SHARES[0], _view(steps[:2], without_own)) for without_own in (False, True)]
-    return _mixture(start, steps, [*views, (0.0, of_outer)])
+    return _mixture(steps, [_view(steps[:2], False), _view(steps[:2], True), of_outer])
 
 
-def co_interaction_mixture(start: tf.Tensor, steps: list[Step], without_own: bool) -> Mixture:
+def co_interaction_mixture(steps: list[Step], without_own: bool) -> Mixture:
     """From two steps: the item's view."""
-    return _mixture(start, steps, [(HOP_SHARES[0], _view(steps, without_own))])
+    return _mixture(steps, [_view(steps, without_own)])

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..core.errors import UserError
 from ..core.ragged import Ragged
@@ -16,7 +16,7 @@ from .retriever import Allowed
 
 MAX_N = 1_000
 MAX_IDS = 10_000
-MAX_BATCH = 256
+MAX_BATCH, MAX_BATCH_DEPTH = 256, 25_600
 _DIVERSITY_POOL = 5
 """Diversity chooses n items among this many times n."""
 
@@ -36,11 +36,22 @@ class Request(BaseModel):
     diversity: float = Field(0.0, ge=0, le=1e6, description="The cost of each earlier item of one category.")
     explain: bool = Field(False, description="Add each item's title, category and the terms of its score.")
 
+    @property
+    def depth(self) -> int:
+        """How many items are retrieved for it."""
+        return self.n * (_DIVERSITY_POOL if self.diversity else 1)
+
 
 class BatchRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     requests: list[Request] = Field(max_length=MAX_BATCH, fail_fast=True)
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        if sum(request.depth for request in self.requests) > MAX_BATCH_DEPTH:
+            raise ValueError(f"a batch may ask for {MAX_BATCH_DEPTH:,} items in all; split it")
+        return self
 
 
 @dataclass
@@ -88,8 +99,7 @@ def answer_all(release: Release, requests: Sequence[Request]) -> list[Answer]:
     """Requests for lists of one length from the same items share their encoder and index calls."""
     groups = defaultdict(list)
     for at, request in enumerate(requests):
-        depth = request.n * (_DIVERSITY_POOL if request.diversity else 1)
-        groups[depth, _as_set(request.categories), _as_set(request.allow)].append(at)
+        groups[request.depth, _as_set(request.categories), _as_set(request.allow)].append(at)
 
     answers, vocabulary, default = {}, release.vocabulary, release.retriever.blend.keep_seen
     for (depth, categories, allow), members in groups.items():

@@ -13,13 +13,18 @@ from .metrics import Metrics
 from .release import Release
 from .threads import one_thread
 
-_MOST_REQUESTS = 128
+_MOST_PLACES, _PLACE_DEPTH = 128, 250
+
+
+def queue_full(limit: int) -> Unavailable:
+    return Unavailable(f"The queue is at its limit of {limit:,}; try again shortly.")
 
 
 @dataclass
 class _Job:
     release: Release
     requests: Sequence[Request]
+    places: int
     done: "asyncio.Future[list[Answer]]"
 
 
@@ -31,15 +36,17 @@ class Batcher:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
 
     async def answers(self, release: Release, requests: Sequence[Request]) -> list[Answer]:
-        if self._waiting and self._waiting + len(requests) > self._limit:
-            raise Unavailable(f"The queue is at its limit of {self._limit:,}; try again shortly.")
-        job = _Job(release, requests, asyncio.get_running_loop().create_future())
-        self._waiting += len(requests)
+        # A long list takes the places of several requests.
+        places = sum(-(-request.depth // _PLACE_DEPTH) for request in requests)
+        if self._waiting and self._waiting + places > self._limit:
+            raise queue_full(self._limit)
+        job = _Job(release, requests, places, asyncio.get_running_loop().create_future())
+        self._waiting += places
         try:
             self._jobs.put(job)
             return await job.done
         finally:
-            self._waiting -= len(requests)
+            self._waiting -= places
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -53,17 +60,26 @@ class Batcher:
 
     def _work(self, on_loop: Callable[..., object]) -> None:
         with one_thread():
-            while first := self._jobs.get():
-                jobs, size = [first], len(first.requests)
-                while size < _MOST_REQUESTS and not self._jobs.empty():
-                    if not (job := self._jobs.get()):
-                        return
-                    jobs.append(job)
-                    size += len(job.requests)
+            while jobs := self._take(_MOST_PLACES):
                 # Across a swap, each request is answered by the release that was live when it came.
                 for release in {id(job.release): job.release for job in jobs}.values():
                     group = [job for job in jobs if job.release is release]
-                    on_loop(_deliver, group, self._attempt(release, group))
+                    outcome = self._attempt(release, group)
+                    if isinstance(outcome, Unavailable) and not self._jobs.empty():
+                        # Or each batch behind this one would wait out a deadline of its own.
+                        group += self._take(self._limit)
+                    on_loop(_deliver, group, outcome)
+
+    def _take(self, places: int) -> list[_Job]:
+        """Waits for one job, and takes those behind it up to `places`. Takes none once it is to stop."""
+        jobs: list[_Job] = []
+        while not jobs or (places > 0 and not self._jobs.empty()):
+            if not (job := self._jobs.get()):
+                self._jobs.put(None)
+                break
+            jobs.append(job)
+            places -= job.places
+        return jobs
 
     def _attempt(self, release: Release, jobs: list[_Job]) -> list[Answer] | Exception:
         requests = [request for job in jobs for request in job.requests]

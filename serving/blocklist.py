@@ -3,6 +3,7 @@
 import csv
 import logging
 import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,11 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.vocabulary import Vocabulary
 from .retriever import Allowed
+from .stamps import stamp_of
 
 logger = logging.getLogger(__name__)
+
+SETTLE_SECONDS = 3
 
 
 def read_blocklist(path: Path) -> list[str]:
@@ -46,3 +50,31 @@ def unblocked(lines: list[str], vocabulary: Vocabulary) -> Allowed:
             "%d of the blocklist's %d lines name no known item, such as %r", unknown, len(lines), example
         )
     return Allowed(mask[:-1])
+
+
+class WatchedBlocklist:
+    """A new line counts at once. A line is dropped only when the file has stood still for a while, so that
+    the file's being rewritten in place unblocks nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._stamp, self._complaint = path, stamp_of(path), ""
+        self.lines = self._in_file = read_blocklist(path)
+        self._changed_at = time.monotonic()
+
+    def poll(self) -> bool:
+        """Whether `lines` changed."""
+        before = self.lines
+        if (stamp := stamp_of(self._path)) != self._stamp:
+            self._changed_at = time.monotonic()
+            try:
+                self._in_file = read_blocklist(self._path)
+            except UserError as error:
+                if str(error) != self._complaint:
+                    logger.warning("Keeping the last blocklist. %s", error)
+                self._complaint = str(error)
+                return False
+            self._stamp, self._complaint = stamp, ""
+            self.lines = list(dict.fromkeys([*before, *self._in_file]))
+        elif time.monotonic() - self._changed_at > SETTLE_SECONDS:
+            self.lines = self._in_file
+        return self.lines is not before and self.lines != before

@@ -9,11 +9,13 @@ from prometheus_client import Histogram
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .batching import queue_full
+
 MAX_BODY_BYTES = 1 << 20
 BODY_SECONDS = 10
 
-_PROBES = ("/healthz", "/readyz")
-_OPEN = ("/", "/page.js", "/page.css", *_PROBES)
+_OPEN = ("/", "/page.js", "/page.css", "/healthz", "/readyz")
+"""These need no token, read no body and take no place in the queue."""
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY_BYTES:,} bytes."
 
@@ -30,7 +32,7 @@ class Guard:
         self._clock, self._at_work = cache(seconds.labels), 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in _PROBES:
+        if scope["type"] != "http" or scope["path"] in _OPEN:
             return await self._app(scope, receive, send)
         started, status = time.perf_counter(), 500
 
@@ -52,14 +54,14 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers = dict(scope["headers"])
-        if self._token and scope["path"] not in _OPEN:
+        if self._token:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self._token):
                 return refusal(401, "Send the service's token as 'Authorization: Bearer TOKEN'.")
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             return refusal(413, _TOO_LARGE)
         if self._at_work > self._limit and scope["path"] != "/metrics":
-            return refusal(503, f"The queue is at its limit of {self._limit:,}; try again shortly.")
+            return refusal(503, str(queue_full(self._limit)))
         return None
 
 

@@ -1,12 +1,12 @@
 """The service's Prometheus metrics."""
 
+import math
 import os
 import time
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
 from .answers import Answer, Request
@@ -21,7 +21,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
-        self._published = time.time()
+        self._published = self._learned = math.nan
 
         def counter(name: str, meaning: str) -> Counter:
             return Counter(f"shortlist_{name}", meaning, registry=registry)
@@ -61,14 +61,15 @@ class Metrics:
             if amount:
                 counter.inc(amount)
 
-    def swapped(self, manifest: Path) -> None:
-        self._published = manifest.stat().st_mtime
+    def swapped(self, release: Release, manifest: Path) -> None:
+        through = release.manifest.trained_through
+        learned = datetime.fromisoformat(through).timestamp() if through else math.nan
+        self._published, self._learned = manifest.stat().st_mtime, learned
 
     def watch(self, release: Release) -> None:
-        through = release.manifest.trained_through
         self._release.set(release.number)
         self._age.set(time.time() - self._published)
-        self._data_age.set(time.time() - datetime.fromisoformat(through).timestamp() if through else np.nan)
+        self._data_age.set(time.time() - self._learned)
         self._blocked.set(round((1 - release.allowed.share) * len(release.vocabulary)))
 
     def text(self) -> bytes:

@@ -31,8 +31,7 @@ ASSETS = Path(__file__).with_name("assets")
 _ITEM_VECTORS, _INDEX = "item_vectors.npy", "index.faiss"
 _NEIGHBOURS = ("neighbour_counts.npy", "neighbour_items.npy", "neighbour_offsets.npy")
 
-OpenEncoder = Callable[[Path, int, Vocabulary], Encoder]
-"""Takes a release's folder, its history length and its vocabulary."""
+OpenEncoder = Callable[[Path, ReleaseManifest, Vocabulary], Encoder]
 
 
 @dataclass(frozen=True)
@@ -94,12 +93,12 @@ def require_tensorflow() -> None:
         raise UserError("TensorFlow is not installed here; install it, or serve with --tf-serving.")
 
 
-def in_process(folder: Path, history: int, vocabulary: Vocabulary) -> Encoder:
+def in_process(folder: Path, manifest: ReleaseManifest, vocabulary: Vocabulary) -> Encoder:
     require_tensorflow()
 
     from .encoder import SavedEncoder
 
-    return SavedEncoder(folder, history, vocabulary)
+    return SavedEncoder(folder, manifest.history or 0, vocabulary)
 
 
 def open_release(
@@ -110,7 +109,7 @@ def open_release(
     graph = tuple(np.load(folder / name, mmap_mode="r") for name in _NEIGHBOURS)
     catalogue = Catalogue(vocabulary, sparse.csr_array(graph, (len(vocabulary),) * 2))
     if manifest.history and manifest.index:
-        encoder = open_encoder(folder, manifest.history, vocabulary)
+        encoder = open_encoder(folder, manifest, vocabulary)
         vectors = np.asarray(np.load(folder / _ITEM_VECTORS, mmap_mode="r"))
         index = FaissIndex.load(folder / _INDEX) if manifest.index.kind != FLAT else None
         retriever = Retriever(catalogue, manifest.blend, Model(encoder, vectors, index))

@@ -29,6 +29,8 @@ class ReleaseManifest(Manifest):
     items: int
     history: int | None
     """How many ids the encoder takes; `None` for a counting baseline."""
+    fingerprint: int
+    """Of the run. The encoder returns it with every vector, so that another's is never taken for it."""
     index: IndexReport | None = None
     simulated: bool
     trained_through: str | None
@@ -72,7 +74,12 @@ def _checksums(folder: Path) -> dict[str, str]:
 
 
 def verified(folder: Path) -> ReleaseManifest:
-    manifest, found = ReleaseManifest.load(folder), _checksums(folder)
+    try:
+        manifest, found = ReleaseManifest.load(folder), _checksums(folder)
+    except OSError as error:
+        raise UserError(
+            f"{error.filename} cannot be read ({error.strerror}); check its permissions."
+        ) from None
     for name, checksum in manifest.checksums.items():
         if found.get(name) != checksum:
             raise UserError(

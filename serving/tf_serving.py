@@ -11,6 +11,7 @@ import urllib3
 from ..core.arrays import Floats, Ints
 from ..core.errors import Unavailable, UserError
 from ..core.vocabulary import Vocabulary
+from .releases import ReleaseManifest
 
 MODEL_NAME = "shortlist"
 _MOST_INSTANCES = 128
@@ -52,8 +53,10 @@ class TfServing:
         if "AVAILABLE" not in states:
             raise Unavailable(f"TF Serving has not loaded version {version} (its state is {states}).")
 
-    def open_encoder(self, folder: Path, history: int, vocabulary: Vocabulary) -> "RemoteEncoder":
-        return RemoteEncoder(history, self, int(folder.name), vocabulary)
+    def open_encoder(
+        self, folder: Path, manifest: ReleaseManifest, vocabulary: Vocabulary
+    ) -> "RemoteEncoder":
+        return RemoteEncoder(manifest.history or 0, self, int(folder.name), manifest.fingerprint, vocabulary)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class RemoteEncoder:
     history: int
     server: TfServing
     version: int
+    fingerprint: int
     vocabulary: Vocabulary
 
     def __call__(self, histories: Ints) -> Floats:
@@ -70,7 +74,7 @@ class RemoteEncoder:
         for part in np.split(histories, range(_MOST_INSTANCES, len(histories), _MOST_INSTANCES)):
             inputs = {"item_ids": self.vocabulary.texts[part].tolist()}
             outputs = self.server.call(self.version, {"inputs": inputs}).get("outputs")
-            if not isinstance(outputs, dict) or outputs.get("known") != (part >= 0).sum(axis=1).tolist():
+            if not isinstance(outputs, dict) or outputs.get("fingerprint") != [self.fingerprint] * len(part):
                 raise Unavailable(f"TF Serving's version {self.version} is not this release's encoder.")
             parts.append(np.array(outputs["interests"], np.float32))
         return np.concatenate(parts)

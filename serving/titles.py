@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from .release import Release
 
-_BLOCK = 1 << 15
+_BLOCK, _MOST_WORDS = 1 << 15, 8
 
 
 @dataclass
@@ -24,13 +24,14 @@ class Matches:
 
 
 def search_titles(release: Release, text: str, n: int) -> Matches:
-    """The most frequent unblocked items whose title or id holds every word of `text`, in any case."""
+    """The most frequent unblocked items whose title or id holds the 8 longest words, in any case."""
     table, found = release.vocabulary.table.select(["item_id", "title", "category"]), list[int]()
+    words = sorted(set(text.split()), key=lambda word: (-len(word), word))[:_MOST_WORDS]
     for start in range(0, len(table), _BLOCK):
         block = table.slice(start, _BLOCK)
         texts = pc.binary_join_element_wise(block["item_id"], block["title"].fill_null(""), " ")
         rows = np.flatnonzero(release.allowed.mask[start : start + _BLOCK])
-        for word in text.split():
+        for word in words:
             rows = rows[np.asarray(pc.match_substring(texts.take(rows), word, ignore_case=True), bool)]
         found += (start + rows[: n - len(found)]).tolist()
         if len(found) == n:

@@ -1,47 +1,49 @@
 """Keeping the live release and the blocklist current, from threads beside the requests."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import Unavailable, UserError
 from ..core.manifest import MANIFEST
 from .answers import Request, answer, similar
-from .blocklist import read_blocklist, unblocked
+from .blocklist import WatchedBlocklist, unblocked
 from .metrics import Metrics
 from .release import Release, in_process, open_release
-from .releases import numbers, verified
+from .releases import ReleaseManifest, numbers, verified
+from .stamps import Stamp, stamp_of
 from .tf_serving import TfServing
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
-
-Stamp = list[tuple[int, int, int, int]]
-
-
-def _stamp(*paths: Path) -> Stamp:
-    """Changes whenever one of the files does."""
-    stamp = []
-    for path in paths:
-        with suppress(OSError):
-            status = path.stat()
-            stamp.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return stamp
+_RETRY_SECONDS = 30
+"""A refusal may have had a passing cause, such as a lack of memory."""
 
 
 def _warm(release: Release) -> None:
     """The first calls build tables, graphs and compiled loops, which no caller should wait for."""
     item_id = release.vocabulary.texts[0]
     similar(release, item_id)
-    for request in (
-        Request(history=[]),
-        Request(history=[item_id]),
-        Request(history=[item_id], allow=[item_id]),
-    ):
-        answer(release, request)
+    for history, allow in (([], None), ([item_id], None), ([item_id], [item_id])):
+        items = answer(release, Request(history=history, allow=allow, keep_seen=True)).items
+        if not items or not all(math.isfinite(item.score) for item in items):
+            raise UserError("Its scores are not numbers; train again.")
+
+
+@dataclass
+class _Seen:
+    """What is known of a folder, for as long as its files stay as they are."""
+
+    stamp: Stamp
+    manifest: ReleaseManifest | None = None
+    retry_at: float = 0.0
+    complaint: str = ""
 
 
 class Watcher:
@@ -50,99 +52,77 @@ class Watcher:
     def __init__(
         self, releases: Path, blocklist: Path | None, server: TfServing | None, metrics: Metrics
     ) -> None:
-        self._releases, self._blocklist, self._server, self._metrics = releases, blocklist, server, metrics
+        self._releases, self._server, self._metrics = releases, server, metrics
+        self._blocklist = WatchedBlocklist(blocklist) if blocklist else None
         self.release: Release | None = None
         self.trouble: str | None = "No release has been loaded."
         """Why requests cannot be answered, if they cannot."""
         self._lock = threading.Lock()
         self._live: tuple[Path, Stamp] | None = None
-        self._refused: dict[Path, Stamp] = {}
-        self._waiting: tuple[Path, Stamp, Release] | None = None
-        self._read = self._last_seen = _stamp(blocklist) if blocklist else []
-        self._lines = read_blocklist(blocklist) if blocklist else []
+        self._seen: dict[Path, _Seen] = {}
 
     def poll_releases(self) -> None:
         """Swaps to the highest sound release whose encoder answers. With none, the old one stays."""
-        trouble = "No sound release was found."
-        for folder in (self._releases / str(number) for number in reversed(numbers(self._releases))):
-            try:
-                if self._live == (folder, _stamp(folder / MANIFEST)) or self._swap_to(folder):
-                    break
-            except Unavailable as error:
-                trouble = str(error)
-        if self.release:
-            trouble = self._encoder_trouble(self.release) or ""
-            self._metrics.watch(self.release)
-        if trouble and trouble != self.trouble:
-            logger.warning("Not ready: %s", trouble)
-        self.trouble = trouble or None
-
-    def _encoder_trouble(self, release: Release) -> str | None:
+        folders = [self._releases / str(number) for number in reversed(numbers(self._releases))]
+        for folder in folders:
+            if self._live == (folder, stamp_of(folder / MANIFEST)) or self._try(folder):
+                break
+        if not self.release:
+            self.trouble = self._seen[folders[0]].complaint if folders else "There is no release."
+            return
+        self._metrics.watch(self.release)
         try:
-            if self._server and release.manifest.history:
-                self._server.check(release.number)
+            self._check_encoder(self.release.number, self.release.manifest)
         except Unavailable as error:
-            return str(error)
-        return None
+            if str(error) != self.trouble:
+                logger.warning("Not ready: %s", error)
+            self.trouble = str(error)
+        else:
+            self.trouble = None
 
-    def _swap_to(self, folder: Path) -> bool:
-        # A folder that is still being copied changes, and is then tried again.
-        stamp = _stamp(*sorted(folder.rglob("*")))
-        if self._refused.get(folder) == stamp:
+    def _check_encoder(self, number: int, manifest: ReleaseManifest) -> None:
+        if self._server and manifest.history:
+            self._server.check(number)
+
+    def _try(self, folder: Path) -> bool:
+        # A folder that is still being copied changes, and is then tried again at once.
+        stamp, live = stamp_of(*sorted(folder.rglob("*"))), (folder, stamp_of(folder / MANIFEST))
+        if folder not in self._seen or self._seen[folder].stamp != stamp:
+            self._seen[folder] = _Seen(stamp)
+        seen, waiting = self._seen[folder], False
+        if time.monotonic() < seen.retry_at:
             return False
-        live = folder, _stamp(folder / MANIFEST)
         try:
-            release = self._opened(folder, stamp)
+            seen.manifest, waiting = seen.manifest or verified(folder), True
+            self._check_encoder(int(folder.name), seen.manifest)
+            waiting = False
+            release = open_release(
+                folder, seen.manifest, self._server.open_encoder if self._server else in_process
+            )
             _warm(release)
-        except Unavailable:
-            raise
+            self._metrics.swapped(release, folder / MANIFEST)
         except Exception as error:  # Whatever is wrong with it, the old release must go on answering.
-            logger.warning("Refusing release %s: %s", folder.name, error)
-            self._refused[folder] = stamp
-            self._metrics.refusals.inc()
+            complaint = f"{'Waiting for' if waiting else 'Refusing'} release {folder.name}: {error}"
+            if complaint != seen.complaint:
+                logger.warning("%s", complaint)
+                self._metrics.refusals.inc(not waiting)
+            seen.complaint, seen.retry_at = complaint, time.monotonic() + (0 if waiting else _RETRY_SECONDS)
             return False
-        with self._lock:
-            self.release = release.allowing(unblocked(self._lines, release.vocabulary))
-        self._live, self._waiting = live, None
-        self._metrics.swapped(folder / MANIFEST)
+        self._block(release)
+        self._live = live
         logger.info("Release %d is live", release.number)
         return True
 
-    def _opened(self, folder: Path, stamp: Stamp) -> Release:
-        """Raises `Unavailable` until TF Serving has the version, and reads the files only once meanwhile."""
-        if self._waiting and self._waiting[:2] == (folder, stamp):
-            release = self._waiting[2]
-        elif self._server and self._waiting and int(folder.name) < self._waiting[2].number:
-            self._server.check(int(folder.name))
-            release = open_release(folder, verified(folder), self._server.open_encoder)
-        else:
-            open_encoder = self._server.open_encoder if self._server else in_process
-            release = open_release(folder, verified(folder), open_encoder)
-        if trouble := self._encoder_trouble(release):
-            self._waiting = folder, stamp, release
-            raise Unavailable(trouble)
-        return release
+    def _block(self, new: Release | None = None) -> None:
+        """Makes `new` live, or keeps the live one, under the blocklist as it is now."""
+        with self._lock:
+            if release := new or self.release:
+                lines = self._blocklist.lines if self._blocklist else []
+                self.release = release.allowing(unblocked(lines, release.vocabulary))
 
     def poll_blocklist(self) -> None:
-        """Reads the file once it has stood still between two polls, so never in the middle of a save."""
-        if not self._blocklist:
-            return
-        before, self._last_seen = self._last_seen, _stamp(self._blocklist)
-        if self._last_seen != before or self._last_seen == self._read:
-            return
-        self._read = self._last_seen
-        try:
-            lines = read_blocklist(self._blocklist)
-        except UserError as error:
-            logger.warning("Keeping the last blocklist. %s", error)
-            return
-        if _stamp(self._blocklist) == self._read:
-            with self._lock:
-                self._lines = lines
-                self.release = self.release and self.release.allowing(
-                    unblocked(lines, self.release.vocabulary)
-                )
-            logger.info("The blocklist now has %d lines", len(lines))
+        if self._blocklist and self._blocklist.poll():
+            self._block()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -153,8 +133,8 @@ class Watcher:
             while not stop.wait(POLL_SECONDS):
                 try:
                     poll()
-                except OSError as error:
-                    logger.warning("A poll failed, and will be repeated: %s", error)
+                except Exception as error:  # A thread that ended would leave the service stale, yet ready.
+                    logger.warning("A poll failed, and will be repeated: %r", error)
 
         threads = [
             threading.Thread(target=repeat, args=[poll]) for poll in (self.poll_releases, self.poll_blocklist)

@@ -118,3 +118,4 @@ def test_the_verdict_follows_the_paired_interval(evaluation, interval, words):
         for name, gain in evaluation.gains.items()
     }
     assert words in evaluation.model_copy(update={"gains": gains}).verdict()
+    assert "too few" in evaluation.model_copy(update={"gains": gains, "users": 29}).verdict()

@@ -78,7 +78,7 @@ def exact_batch(dataset, config):
     )
     mixtures = (
         transition_mixture(tf.constant(last), by_transition),
-        co_interaction_mixture(tf.constant(last), by_co_interaction, config.hide_own_edges),
+        co_interaction_mixture(by_co_interaction, config.hide_own_edges),
     )
     position = [end - start - 1 for _, start, end in PREFIXES]
     packed = (np.reshape(last, (2, 4)), np.reshape(position, (2, 4)), targets, NEGATIVES)
@@ -121,7 +121,7 @@ def test_every_term_of_the_joint_loss_follows_the_equations(dataset, settings):
 
 def test_a_compiled_step_descends_the_joint_loss(dataset, monkeypatch):
     monkeypatch.setattr(rows, "SMALL_TABLE", 0)
-    model = small_model(dataset, conformity_strength=0.5)
+    model = small_model(dataset, conformity_strength=0.5, train_neighbours=True)
     config, before = model.settings, weights_of(model)
     tf.function(model.train_step, jit_compile=True, autograph=False)(exact_batch(dataset, config))
 

@@ -76,6 +76,7 @@ def test_walks_estimate_the_exact_views_and_never_take_an_edge_that_only_their_u
     found = np.concatenate([weights @ np.eye(items)[named] for named, weights in batch.mixtures], axis=1)
 
     history, position = batch.history.ravel(), batch.position.ravel()
+    found[:, [0, 1, 3]] += 4 / 3 * np.eye(items)[history, None]
     for sequence in sequences:
         others = oracles.propagator(transitions, oracles.transition_counts([sequence], items))
         by_co = oracles.propagator(together, oracles.co_counts([sequence], items) * mask)

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import sparse
 
-from shortlist.models.spectral import smoothed
+from shortlist.models.spectral import beside_neighbours, smoothed
 from tests.models.oracles import unit
 
 
@@ -15,3 +15,10 @@ def test_items_used_together_start_together_and_a_lone_item_keeps_a_vector():
     assert cosines[group[:, None] == group].mean() > 0.9
     assert abs(cosines[group[:, None] != group]).mean() < 0.1
     assert np.isfinite(vectors).all()
+
+
+def test_a_new_item_starts_beside_its_trained_neighbours_and_moves_no_other():
+    embeddings = np.array([[2, 0], [0, 5], [-1, 0], [0, -1]], np.float32)
+    graph = sparse.csr_array([[0, 0, 9, 0], [0, 0, 0, 0], [3, 4, 0, 9], [0, 0, 9, 0]], dtype=np.float32)
+    placed = beside_neighbours(embeddings, graph, np.array([False, False, True, True]))
+    np.testing.assert_allclose(placed, [[2, 0], [0, 5], [0.6 - 0.05, 0.8], [0, -1]], atol=1e-6)

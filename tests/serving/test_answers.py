@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from shortlist import jobs
 from shortlist.jobs.runs import Run
 from shortlist.serving.answers import Request, answer, answer_all, similar
-from shortlist.serving.blocklist import read_blocklist, unblocked
+from shortlist.serving.blocklist import WatchedBlocklist, read_blocklist, unblocked
 from shortlist.serving.categories import Categories
 from shortlist.serving.release import load_release
 from tests.helpers import write_csv
@@ -117,3 +117,16 @@ def test_dcrecs_release_serves_the_lists_that_were_evaluated(dcrec_job):
         > 0.999
     )
     assert release.manifest.measured.metrics == jobs.evaluate(dcrec_job / "run", baselines=False).metrics
+
+
+def test_a_blocklist_that_is_rewritten_in_place_blocks_both_lists_until_it_settles(tmp_path, monkeypatch):
+    (path := tmp_path / "blocked").write_text("a\nb\n")
+    watched = WatchedBlocklist(path)
+    for content, lines in (("", "ab"), ("b\nc\n", "abc")):
+        path.write_text(content)
+        assert [watched.poll(), watched.poll()] == [bool(content), False]
+        assert watched.lines == list(lines)
+    monkeypatch.setattr("shortlist.serving.blocklist.SETTLE_SECONDS", 0)
+    assert (watched.poll(), watched.lines) == (True, ["b", "c"])
+    path.unlink()
+    assert (watched.poll(), watched.poll(), watched.lines) == (False, False, ["b", "c"])

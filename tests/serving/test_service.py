@@ -89,6 +89,8 @@ def test_concurrent_and_batch_requests_get_their_own_answers(client):
     batch = client.post("/v1/recommend/batch", json={"requests": requests}).json()["answers"]
     assert together == list(map(ids, batch)) == [client.ids(**request) for request in requests]
     assert client.post("/v1/recommend/batch", json={"requests": requests * 6}).status_code == 422
+    deep = [{"history": [], "n": 1_000, "diversity": 1}] * 6
+    assert "25,600 items" in client.post("/v1/recommend/batch", json={"requests": deep}).json()["detail"]
 
 
 def test_similar_items_and_title_search(client, shop):

@@ -77,7 +77,7 @@ def test_every_reply_across_20_swaps_is_wholly_of_one_sound_release(job, dcrec_j
         assert [item["id"] for item in reply["items"]] == expected[reply["release"] % 2]
 
 
-def test_without_tf_serving_it_answers_503_in_time_and_recovers(job, releases):
+def test_without_tf_serving_it_answers_503_in_time_and_recovers(dcrec_job, releases):
     port, request = free_port(), {"history": HISTORY}
     expected = [item.id for item in answer(load_release(releases), Request(**request)).items]
     with service(releases, "--tf-serving", f"http://127.0.0.1:{port}/", "--deadline", 2) as client:
@@ -98,6 +98,13 @@ def test_without_tf_serving_it_answers_503_in_time_and_recovers(job, releases):
                 assert is_down()
             finally:
                 server.send_signal(signal.SIGCONT)
+            assert client.ids(**request) == expected
+
+            # TF Serving keeps the version that it has loaded, whatever takes over its folder.
+            shutil.copytree(dcrec_job / "releases/1", releases / "next")
+            (releases / "1").rename(releases / "old")
+            (releases / "next").rename(releases / "1")
+            eventually(lambda: "not this release's encoder" in client.log())
             assert client.ids(**request) == expected
         assert is_down()
         eventually(lambda: client.get("/readyz").status_code == 503)
