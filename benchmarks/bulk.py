@@ -38,7 +38,12 @@ def main(python: str, work: Path) -> None:
     print(f"RecTools' recommend: {theirs:.1f} s\n")
     header("Model", "Index", "Exact Recall@50", "Served", "jobs.recommend", "The command")
     for model, steps in (("dcrec", 1_000), ("desmil", 4_000)):
-        jobs.train(work / "dataset", work / model, model=model, settings={"max_steps": steps, "validate_every": steps})
+        jobs.train(
+            work / "dataset",
+            work / model,
+            model=model,
+            settings={"max_steps": steps, "validate_every": steps},
+        )
         jobs.export(work / model, work / "releases", allow_held_out=True)
         run, release = Run.open(work / model), load_release(work / "releases")
         cases, index = run.dataset.cases("test").with_history().sample(30_000), release.manifest.index

@@ -17,6 +17,7 @@ PARTS = {
     "table": {"dcrec": "--model dcrec"},
     "paper": {"dcrec --preset paper": "--model dcrec --preset paper"},
     "ablation": {
+        "whole": "--model dcrec",
         "no T-CL": "--model dcrec --set transition_contrast=false",
         "no C-CL": "--model dcrec --set co_interaction_contrast=false",
         "no CL": f"--model dcrec {NO_CONTRAST}",
@@ -25,6 +26,7 @@ PARTS = {
         "sasrec": "--model sasrec",
     },
 }
+STEPS = {"table": [], "paper": ["--set", "max_steps=4000"], "ablation": ["--set", "max_steps=1000"]}
 METRICS = ("hr@1", "hr@5", "hr@10", "ndcg@5", "ndcg@10")
 
 
@@ -38,7 +40,9 @@ def main(part: str, log: str, work: Path) -> None:
         for seed in range(3 if part == "table" else 1):
             run = work / f"{name.replace(' ', '-')}-{seed}"
             seconds.append(
-                timed("train", work / "dataset", "--out", run, "--seed", seed, *options.split()).seconds
+                timed(
+                    "train", work / "dataset", "--out", run, "--seed", seed, *options.split(), *STEPS[part]
+                ).seconds
             )
             scores.append(evaluate(run, blend=False, baselines=False, **protocol).metrics)
         means = (f"{np.mean([score[metric] for score in scores]):.4f}" for metric in METRICS)

@@ -19,7 +19,7 @@ from shortlist.pipelines.simulated import Shop
 def measure(dataset: Path, model: str, **settings: int) -> tuple[float, float]:
     """Milliseconds a step, and targets a second."""
     config = resolve_config(model, None, None, settings, None)
-    milliseconds = step_milliseconds(compiled_steps(Dcrec(open_dataset(dataset), config)), 200)
+    milliseconds = step_milliseconds(compiled_steps(Dcrec(open_dataset(dataset), config)), 150)
     return milliseconds, 1e3 * config.targets_per_step / milliseconds
 
 
@@ -41,7 +41,7 @@ def main(python: str, work: Path) -> None:
     print()
     header("Simulated items", "Milliseconds a step")
     for items in (40_000, 400_000):
-        events, _ = Shop(users=items, items=items, events=12 * items).write(work)
+        events, _ = Shop(users=items, items=items, events=8 * items).write(work)
         made = prepare(events, work / "shop", split="none")
         row(f"{made.items:,}", f"{measure(work / 'shop', 'dcrec')[0]:.1f}")
 

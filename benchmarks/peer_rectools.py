@@ -38,7 +38,7 @@ def main(job: str, log: str, settings: dict) -> None:
     quiet = dict.fromkeys(
         ("enable_progress_bar", "enable_model_summary", "enable_checkpointing", "logger"), False
     )
-    steps = 60 if job == "train" else 1
+    steps = 35 if job == "train" else 1
 
     def trainer() -> Trainer:
         return Trainer(max_steps=steps, callbacks=[Clock()], accelerator="cpu", **quiet)

@@ -15,7 +15,7 @@ from ..core.arrays import Floats, Ints
 from ..core.manifest import Record
 
 _BLOCKS, _RESAMPLES = 2_000, 1_000
-_FEW_RESAMPLES = 60
+_GROUPS = 60
 FEWEST_USERS = 30
 """Resampling fewer says too little about chance to call a difference clear."""
 
@@ -33,20 +33,18 @@ class Estimate:
     value: float
     resampled: Floats
     users: int
-    symmetric: bool = False
-    """Whether the resamples show its spread but not its place."""
+    bounds: tuple[int, int] | None = None
+    """Given for a share whose resamples show only its spread."""
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(
-            self.value - other.value, self.resampled - other.resampled, self.users, self.symmetric
+            self.value - other.value, self.resampled - other.resampled, self.users, self.bounds and (-1, 1)
         )
 
     @property
     def figure(self) -> Figure:
-        if self.symmetric:
-            low, high = self.value + np.array([-1.96, 1.96]) * self.resampled.std(ddof=1)
-            # Such a figure is a share, or a difference of two.
-            low, high = max(low, 0 if self.resampled.min() > 0 else -1), min(high, 1)
+        if self.bounds:
+            low, high = np.clip(self.value + np.array([-2, 2]) * self.resampled.std(), *self.bounds)
         else:
             low, high = np.nanquantile(self.resampled, [0.025, 0.975])
         return Figure(value=self.value, low=low, high=high)
@@ -81,10 +79,18 @@ class Bootstrap:
     def of_totals(
         self, totals: Callable[[Floats], Floats], *statistics: Callable[[Floats], float]
     ) -> list[Estimate]:
-        """Statistics of a vector that `totals` sums over the blocks, given each block's weight.
+        """Shares that depend on a vector which `totals` sums over the blocks, given each block's weight.
 
-        A resample lacks a third of the users, which biases coverage and its like, so only the spread counts.
+        A resample would lack a third of the users, which biases coverage and its like, and understates
+        their spread. So this is a jackknife: it leaves out one group of blocks at a time.
         """
-        weights = [np.ones(self.blocks), *self._draws[:_FEW_RESAMPLES]]
-        found = np.array([[statistic(total) for statistic in statistics] for total in map(totals, weights)])
-        return [Estimate(float(column[0]), column[1:], len(self._user_block), True) for column in found.T]
+        group = np.arange(self.blocks) % _GROUPS
+        weights = [(group != left_out).astype(float) for left_out in range(-1, min(self.blocks, _GROUPS))]
+        whole, *rest = np.array(
+            [[statistic(total) for statistic in statistics] for total in map(totals, weights)]
+        )
+        spreads = np.transpose(rest) * (len(rest) - 1) ** 0.5
+        return [
+            Estimate(float(value), spread, len(self._user_block), (0, 1))
+            for value, spread in zip(whole, spreads, strict=True)
+        ]

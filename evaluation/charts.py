@@ -16,9 +16,9 @@ from .assessment import Slice
 _COLOURS = ("#1f6fb2", "#9aa5b1", "#c2571a", "#3d8f5f", "#7a5aa6")
 
 
-def _axes(width: float = 5.0, left: float = 0.13) -> Axes:
+def _axes(width: float = 4.0, left: float = 0.15) -> Axes:
     # Fixed margins, since a layout engine would double the time.
-    axes = Figure((width, 2.7)).add_axes((left, 0.19, 0.87 - left, 0.69))
+    axes = Figure((width, 3.0)).add_axes((left, 0.17, 0.87 - left, 0.66))
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_prop_cycle(color=_COLOURS)
     axes.tick_params(labelsize=8)
@@ -26,7 +26,7 @@ def _axes(width: float = 5.0, left: float = 0.13) -> Axes:
 
 
 def _legend(axes: Axes) -> None:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize=8, borderpad=0)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=8, borderpad=0)
 
 
 def _data_url(axes: Axes) -> str:
@@ -37,7 +37,7 @@ def _data_url(axes: Axes) -> str:
 
 
 def slice_bars(series: Mapping[str, Sequence[Slice]], metric: str) -> str:
-    axes, height = _axes(left=0.3), 0.8 / len(series)
+    axes, height = _axes(4.8, 0.3), 0.8 / len(series)
     for number, (name, groups) in enumerate(series.items()):
         figures = [group.metrics[metric] for group in groups]
         values, lows, highs = np.array([(figure.value, figure.low, figure.high) for figure in figures]).T

@@ -73,10 +73,9 @@ def _samples(retriever: Retriever, cases: Cases) -> list[dict[str, object]]:
 def _training_charts(training: Training) -> dict[str, str]:
     losses = {name: values for name, values in training.terms.items() if name != "hsic"}
     hsic = {"HSIC": training.terms["hsic"]} if "hsic" in training.terms else {}
+    recall, beside = {"recall": training.validation["recall"]}, hsic or {"NDCG": training.validation["ndcg"]}
     drawn = {
-        f"Validation of the model alone{', beside HSIC' * bool(hsic)}": charts.curves(
-            training.steps, training.validation, hsic
-        ),
+        f"Validation recall and {next(iter(beside))}": charts.curves(training.steps, recall, beside),
         "Loss": charts.curves(training.steps, losses, {}),
     }
     if training.weights is not None:

@@ -29,11 +29,13 @@ def test_the_intervals_of_coverage_and_gini_cover_their_means_over_samples_of_us
     for _ in range(200):
         listed = np.zeros((users, items))
         listed[np.arange(users)[:, None], (items * rng.random((users, 5)) ** 4).astype(int)] = 1
-        estimates = bootstrap.of_totals(listed.T.dot, np.count_nonzero, lambda total: gini(total, items))
+        estimates = bootstrap.of_totals(
+            listed.T.dot, lambda total: np.mean(total > 0), lambda total: gini(total, items)
+        )
         figures.append([list(dict(estimate.figure).values()) for estimate in estimates])
     value, low, high = np.moveaxis(figures, 2, 0)
     covered = ((low <= value.mean(axis=0)) & (value.mean(axis=0) <= high)).mean(axis=0)
-    np.testing.assert_allclose(covered, 0.94, atol=0.05)
+    np.testing.assert_allclose(covered, 0.96, atol=0.03)
 
 
 def test_a_case_outside_a_group_counts_for_nothing():

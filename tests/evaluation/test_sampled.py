@@ -24,4 +24,4 @@ def test_fewer_rivals_never_lower_a_hit_rate(job):
     among_all, sampled = (jobs.evaluate(job / "run", negatives=name) for name in ("all", "pop100"))
     assert sampled.protocol.negatives == "pop100"
     assert sampled.metrics["hr@10"] > among_all.metrics["hr@10"]
-    assert all(sampled.metrics[name] >= value for name, value in among_all.metrics.items())
+    assert all(value >= among_all.metrics[name] for name, value in sampled.metrics.items())
