@@ -26,5 +26,6 @@ lint: install
 	@mkdir -p .venv/typed && ln -sfn "$(CURDIR)" .venv/typed/shortlist
 	cd .venv/typed && ../bin/mypy --config-file shortlist/pyproject.toml $(addprefix shortlist/,$(SOURCE))
 
+# Two processes, each with one thread of the numerical libraries.
 test: lint
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile

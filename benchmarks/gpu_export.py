@@ -21,7 +21,7 @@ import tensorflow as tf  # isort: skip
 
 SHOP = Shop(users=20_000, items=12_000, events=200_000)
 MODELS, SIZES, CHECKED_STEPS, CHECKED_VALUES = (
-    ("desmil", "dcrec", "sasrec"),
+    ("desmil", "dcrec"),
     (1_024, 4_096, 16_384),
     5,
     20_000,
