@@ -27,8 +27,20 @@ Text = str | None
 DatasetPath = Annotated[str, Argument(metavar="DATASET", help="A folder or URL written by 'prepare'.")]
 Run = Annotated[str, Argument(metavar="RUN", help="A folder written by 'train'.")]
 Releases = Annotated[str, Argument(metavar="RELEASES", help="A folder of numbered releases.")]
-EVENTS = "CSV, gzipped CSV or Parquet files, by path or glob."
+EVENTS = "CSV, Parquet or JSON Lines files, by path, folder or glob."
 
+Format = Annotated[Text, Option(help="text, parquet, json or sequences. By default, as the name implies.")]
+Separator = Annotated[Text, Option(help="Between cells, if not a comma, semicolon, tab, bar or '::'.")]
+Columns = Annotated[Text, Option(help="For a file with no header, such as user,item,rating,time.")]
+SessionCol = Annotated[Text, Option(help="The column that keys the rows which have no user.")]
+TimeFormat = Annotated[Text, Option(help="As strptime takes it, such as '%d/%m/%Y %H:%M'.")]
+NullValues = Annotated[Text, Option(help="Cells that stand for none, such as NA,NULL.")]
+Where = Annotated[list[str] | None, Option(help="Keep rows such as 'Quantity>0'; may be repeated.")]
+DropUsers = Annotated[Text, Option(help="A file of user ids to leave out, one a line.")]
+DropItems = Annotated[Text, Option(help="A file of item ids to leave out, one a line.")]
+ItemColumns = Annotated[Text, Option(help="For an item file with no header, such as item,title,category.")]
+MinItemEvents = Annotated[int, Option(help="Drop the items with fewer events.")]
+MinUserEvents = Annotated[int, Option(help="Then drop the users with fewer events.")]
 UserCol = Annotated[Text, Option(help="The column of user ids, if its name is unusual.")]
 ItemCol = Annotated[Text, Option(help="The column of item ids, if its name is unusual.")]
 TimeCol = Annotated[Text, Option(help="The column of times, if its name is unusual; 'none' for row order.")]
@@ -93,10 +105,22 @@ def run(
         bool, Option("--no-refit", help="Export the held-out fit, not a refit on all events.")
     ] = False,
     items: Items = None,
+    item_columns: ItemColumns = None,
+    format: Format = None,
+    separator: Separator = None,
+    columns: Columns = None,
     user_col: UserCol = None,
+    session_col: SessionCol = None,
     item_col: ItemCol = None,
     time_col: TimeCol = None,
     time_unit: TimeUnit = None,
+    time_format: TimeFormat = None,
+    null_values: NullValues = None,
+    where: Where = None,
+    drop_users: DropUsers = None,
+    drop_items: DropItems = None,
+    min_item_events: MinItemEvents = 1,
+    min_user_events: MinUserEvents = 1,
     split: Split = "auto",
     cutoff: Cutoff = None,
     valid_users: ValidUsers = 1.0,
@@ -124,10 +148,22 @@ def prepare(
     events: Annotated[list[str], Argument(help=EVENTS)],
     out: Annotated[str, Option(help="The dataset's folder or URL.")],
     items: Items = None,
+    item_columns: ItemColumns = None,
+    format: Format = None,
+    separator: Separator = None,
+    columns: Columns = None,
     user_col: UserCol = None,
+    session_col: SessionCol = None,
     item_col: ItemCol = None,
     time_col: TimeCol = None,
     time_unit: TimeUnit = None,
+    time_format: TimeFormat = None,
+    null_values: NullValues = None,
+    where: Where = None,
+    drop_users: DropUsers = None,
+    drop_items: DropItems = None,
+    min_item_events: MinItemEvents = 1,
+    min_user_events: MinUserEvents = 1,
     split: Split = "auto",
     cutoff: Cutoff = None,
     valid_users: ValidUsers = 1.0,
@@ -243,10 +279,19 @@ def recommend(
     keep_seen: KeepSeen = None,
     no_blend: NoBlend = False,
     blocklist: Blocklist = None,
+    format: Format = None,
+    separator: Separator = None,
+    columns: Columns = None,
     user_col: UserCol = None,
+    session_col: SessionCol = None,
     item_col: ItemCol = None,
     time_col: TimeCol = None,
     time_unit: TimeUnit = None,
+    time_format: TimeFormat = None,
+    null_values: NullValues = None,
+    where: Where = None,
+    drop_users: DropUsers = None,
+    drop_items: DropItems = None,
 ) -> None:
     """Write candidates for every user in a log."""
     jobs.recommend(**_arguments(context))

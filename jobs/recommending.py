@@ -1,6 +1,7 @@
 """`shortlist recommend`."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,9 +13,10 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from ..core.errors import UserError
+from ..core.id_lists import read_id_lines
 from ..core.publishing import local_path, replacing
 from ..pipelines.options import LogOptions
-from ..serving.blocklist import read_blocklist, unblocked
+from ..serving.blocklist import unblocked
 from ..serving.ranking import SOURCES
 from ..serving.release import Release, load_release
 from .paths import PathLike, Paths, path_list
@@ -68,12 +70,12 @@ def recommend(
 
     patterns = path_list(events)
     if path.exists() and any(
-        "://" not in source and path.samefile(source) for source in files.match(patterns)
+        os.path.isfile(source) and path.samefile(source) for source in files.match(patterns)
     ):
         raise UserError(f"{out} is one of the event files; give --out another name.")
     release, users = load_release(releases, blend=blend), 0
     if blocklist:
-        release = release.allowing(unblocked(read_blocklist(local_path(blocklist)), release.vocabulary))
+        release = release.allowing(unblocked(read_id_lines(local_path(blocklist)), release.vocabulary))
     with tempfile.TemporaryDirectory() as work:
         log = ingest(Passes(work, beam_options), patterns, log_options)
         with replacing(path) as partial, _WRITERS[suffix](str(partial), _SCHEMA) as writer:

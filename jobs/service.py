@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import UserError
+from ..core.id_lists import read_id_lines
 from ..core.publishing import local_path
-from ..serving.blocklist import read_blocklist
 from ..serving.release import live_release, require_tensorflow
 from ..serving.threads import cores
 from .logs import log_to_stderr
@@ -70,7 +70,7 @@ def serve(
     elif manifest.history:
         require_tensorflow()
     if settings.blocklist:
-        read_blocklist(settings.blocklist)
+        read_id_lines(settings.blocklist)
 
     config = uvicorn.Config(
         partial(_app, settings, spawned=workers > 1),

@@ -40,8 +40,10 @@ def find_columns(
         elif given or role in required:
             missing = f"column '{given}'" if given else f"{role} column with a usual name"
             listed = ", ".join(header)[:200]
-            raise UserError(f"{path} has no {missing} (its header is: {listed}); name it with --{role}-col.")
-    if len(set(positions.values())) < len(positions):
+            option = "--where" if role.startswith("where") else f"--{role}-col"
+            raise UserError(f"{path} has no {missing} (its header is: {listed}); name it with {option}.")
+    own = [position for role, position in positions.items() if not role.startswith("where")]
+    if len(set(own)) < len(own):
         raise UserError(f"One column of {path} would serve two roles; check the --*-col options.")
     return positions
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from typing import IO, Any
 
@@ -11,6 +12,8 @@ from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 from ..core.errors import UserError
+
+TFDS = "tfds:"
 
 
 def absolute(path: str) -> str:
@@ -27,18 +30,25 @@ def absolute(path: str) -> str:
 
 
 def match(patterns: Sequence[str]) -> dict[str, int]:
-    """Each matching file once, with its size: in the order given, and by name within a glob."""
+    """Each matching file once, with its size: in the order given, and by name within a glob or a folder."""
     files: dict[str, tuple[str, int]] = {}
     for pattern in patterns:
-        if os.path.isdir(pattern):
-            raise UserError(f"{pattern} is a folder; name its files with a glob, such as '{pattern}/*.csv'.")
+        if pattern.startswith(TFDS):
+            files[pattern] = pattern, 0
+            continue
         if "://" in pattern:
-            listed = FileSystems.match([absolute(pattern)])[0].metadata_list
+            listed = FileSystems.match([absolute(pattern) + "/**" * pattern.endswith("/")])[0].metadata_list
             found = [(file.path, file.size_in_bytes) for file in listed]
         else:
             # Beam's own local glob passes over linked folders, and reads the working folder as a pattern.
             paths = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+            if os.path.isdir(pattern):
+                paths = glob.glob(f"{glob.escape(pattern)}/**", recursive=True)
             found = [(absolute(path), os.path.getsize(path)) for path in paths if os.path.isfile(path)]
+        if os.path.isdir(pattern) or pattern.endswith("/"):
+            # Writers of shards leave markers and unfinished work under such names.
+            inside = len(absolute(pattern))
+            found = [(path, size) for path, size in found if size and not re.search("/[._]", path[inside:])]
         if not found:
             raise UserError(f"No file matches {pattern}; check the path.")
         for path, size in sorted(found):

@@ -13,20 +13,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.errors import UserError
+from ..core.id_lists import first_cell, read_id_lines
+from ..core.publishing import local_path
 from ..core.ragged import offsets_of
 from . import files
 from .columns import check_time_column
+from .conditions import Condition
+from .formats import is_compressed
 from .options import LogOptions
 from .passes import Passes
+from .rows import RowReader, where_role
 from .sequences import Sequences, placement
-from .tables import Table, as_text, is_gzipped, is_parquet
-from .times import TimeReader
+from .tables import Layout, Table
 
 logger = logging.getLogger(__name__)
 
 _PARTITION_BYTES = 24 << 20
 _COMPRESSION = 3
 _ROW_BITS = 40
+_NULL_SHARE = 0.05
 # The shuffle key under which each file's tally travels; partitions follow it.
 _TALLIES = 0
 
@@ -43,27 +48,39 @@ class Log:
 
 
 def ingest(passes: Passes, patterns: Sequence[str], options: LogOptions) -> Log:
+    conditions, dropped_ids = (
+        list(map(Condition.parse, options.where)),
+        _spill_dropped_ids(passes.work, options),
+    )
     sizes = files.match(patterns)
     if not sizes:
         raise UserError("No log was given; name at least one file of events.")
-    tables = _open_tables(list(sizes), options)
+    readable = dict(_as_file(*source, passes.work) for source in sizes.items())
+    tables = _open_tables(list(readable), options, conditions)
     timed = "time" in tables[0].positions
-    text_bytes = sum(
-        size * (_COMPRESSION if is_parquet(path) or is_gzipped(path) else 1) for path, size in sizes.items()
-    )
+    text_bytes = sum(size * (_COMPRESSION if is_compressed(path) else 1) for path, size in readable.items())
     count = options.shards or max(1, math.ceil(text_bytes / _PARTITION_BYTES))
     tallies, *partitions = passes.shuffle(
         "ingest",
         [(number, vars(table)) for number, table in enumerate(tables)],
-        partial(_scatter_file, options=options, partitions=count, work=passes.work),
+        partial(_scatter_file, options=options, dropped_ids=dropped_ids, partitions=count, work=passes.work),
         partial(_gather_partition, timed=timed, work=passes.work),
     )
-    rows: Counter[str] = sum((Counter(tally["rows"]) for tally in tallies), Counter())
+    rows, like_null = (
+        sum((Counter(tally[name]) for tally in tallies), Counter[str]()) for name in ("rows", "like_null")
+    )
     kept = rows.pop("kept", 0)
     reasons = ", ".join(f"{count:,} with {reason.replace('_', ' ')}" for reason, count in rows.items())
     if not kept:
         found = f"only rows that cannot be used ({reasons})" if rows else "a header and no rows"
         raise UserError(f"The log has {found}; give a log with some events.")
+    for name, owned in like_null.most_common(1):
+        if owned > _NULL_SHARE * kept:
+            role, text = name.split(" ", 1)
+            raise UserError(
+                f"The {role} '{text}' has {owned / kept:.0%} of the rows, so may stand for none; "
+                f"pass --null-values '{text}' if it does, or --null-values '' if it is an id."
+            )
     units = sorted({unit for tally in tallies for unit in tally["units"]})
     if len(units) > 1:
         raise UserError(
@@ -75,71 +92,63 @@ def ingest(passes: Passes, patterns: Sequence[str], options: LogOptions) -> Log:
     return Log(list(sizes), partitions, timed, kept, dict(rows))
 
 
-def _open_tables(paths: list[str], options: LogOptions) -> list[Table]:
+def _as_file(source: str, size: int, work: str) -> tuple[str, int]:
+    if not source.startswith(files.TFDS):
+        return source, size
+
+    from .movielens import write_movielens
+
+    path = f"{work}/{source.replace(':', '-').replace('/', '-')}.parquet"
+    return path, write_movielens(source.removeprefix(files.TFDS), path) // _COMPRESSION
+
+
+def _spill_dropped_ids(work: str, options: LogOptions) -> str:
+    """A line counts both as an id and as a row whose first cell is one."""
+    lists = {}
+    for role, path in (("user", options.drop_users), ("item", options.drop_items)):
+        lines = read_id_lines(local_path(path)) if path else []
+        lists[role] = pa.array({*lines, *map(first_cell, lines)} - {""}, pa.string())
+    return files.spill(f"{work}/dropped-ids", **lists)
+
+
+def _open_tables(paths: list[str], options: LogOptions, conditions: list[Condition]) -> list[Table]:
     wanted = {"user": options.user_col, "item": options.item_col, "time": options.time_col}
     if options.time_col == "none":
         del wanted["time"]
-    tables = [Table.open(path, wanted, ["user", "item"]) for path in paths]
+    if options.session_col:
+        wanted["session"] = options.session_col
+    wanted |= {where_role(number): condition.column for number, condition in enumerate(conditions)}
+    layout = Layout(options.format, options.separator, options.columns)
+    required = ["item"] if options.session_col else ["user", "item"]
+    tables = [Table.open(path, layout, wanted, required) for path in paths]
     for table in tables if options.time_col is None else ():
         check_time_column(table.path, table.header, table.names.get("time"))
     untimed = [table.path for table in tables if "time" not in table.positions]
     if 0 < len(untimed) < len(tables):
         raise UserError(f"{untimed[0]} has no time column, unlike the other files; add one, or leave it out.")
-    names = ", ".join(f"{role} = {name}" for role, name in tables[0].names.items())
+    names = ", ".join(
+        f"{role} = {name}" for role, name in tables[0].names.items() if not role.startswith("where")
+    )
     logger.info("Columns: %s%s", names, "; no time column, so row order is event order" if untimed else "")
     return tables
 
 
-def _scatter_file(task: Any, options: LogOptions, partitions: int, work: str) -> Iterator[tuple[int, Any]]:
+def _scatter_file(
+    task: Any, options: LogOptions, dropped_ids: str, partitions: int, work: str
+) -> Iterator[tuple[int, Any]]:
     number, table = task[0], Table(**task[1])
-    times = TimeReader(options.time_unit)
-    rows: Counter[str] = Counter()
+    reader = RowReader(table, options, files.unspill(dropped_ids))
     for block in table.blocks():
-        first_row = rows.total()
-        events = _usable_events(block, first_row, table, times, rows)
+        first_row = reader.rows.total()
+        events = reader.events(block)
         events = events.set_column(3, "order", pc.add(events["order"], number << _ROW_BITS))
         for partition, part in _by_partition(events, partitions):
             path = f"{work}/events-{partition}-{number}-{first_row}"
             yield partition + 1, files.spill(path, **{name: part[name] for name in part.column_names})
-    yield _TALLIES, {"rows": rows, "units": sorted(times.units_seen)}
-
-
-def _usable_events(
-    block: pa.RecordBatch, first_row: int, table: Table, times: TimeReader, rows: Counter[str]
-) -> pa.RecordBatch:
-    """The block's complete events. Every row is counted in `rows`, as kept or by its fault."""
-    user, item = (_text(block, role, table) for role in ("user", "item"))
-    faults = {
-        "no_user": pc.equal(user, ""),
-        "no_item": pc.equal(item, ""),
-        "header_text": pc.and_(pc.equal(user, table.names["user"]), pc.equal(item, table.names["item"])),
-    }
-    time = block["time"] if "time" in table.positions else pa.array(np.zeros(len(block), np.int64))
-    if pa.types.is_temporal(time.type) or pa.types.is_integer(time.type) or pa.types.is_floating(time.type):
-        faults["no_time"] = pc.is_null(time, nan_is_null=True)
-    else:
-        time = _text(block, "time", table)
-        faults["no_time"] = pc.equal(time, "")
-    keep = np.ones(len(block), bool)
-    for reason, faulty in faults.items():
-        rows[reason] += int((keep & np.asarray(faulty)).sum())
-        keep &= ~np.asarray(faulty)
-    rows["kept"] += int(keep.sum())
-    order = first_row + np.flatnonzero(keep)
-    instants = times.read(time.filter(keep), order, table.path)
-    return pa.record_batch(
-        [user.filter(keep), item.filter(keep), instants, order], ["user", "item", "time", "order"]
+    yield (
+        _TALLIES,
+        {"rows": reader.rows, "like_null": reader.like_null, "units": sorted(reader.times.units_seen)},
     )
-
-
-def _text(block: pa.RecordBatch, role: str, table: Table) -> pa.Array:
-    try:
-        return as_text(block[role])
-    except pa.ArrowException:
-        raise UserError(
-            f"Column {table.names[role]} of {table.path} holds {block[role].type} values; "
-            "store it as text or whole numbers."
-        ) from None
 
 
 def _by_partition(events: pa.RecordBatch, partitions: int) -> Iterator[tuple[int, pa.RecordBatch]]:

@@ -16,7 +16,8 @@ from .passes import Passes
 from .records import write_partition, write_tfds_metadata
 from .splits import SplitRule, find_cutoff
 from .staging import fingerprint, publish, staging
-from .tables import Table
+from .tables import Layout, Table
+from .thinning import thinned
 from .times import DAY, format_time, parse_time
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,9 @@ def build_dataset(
     items = _item_table(options) if options.items else None
     with staging(out) as scratch:
         passes, folder = Passes(f"{scratch}/work", beam_options), f"{scratch}/dataset"
-        log = ingest(passes, events, options)
+        log = thinned(
+            passes, ingest(passes, events, options), options.min_item_events, options.min_user_events
+        )
         rule, reason, summaries = _choose_split(passes, log, options)
         _check_enough(log, rule, summaries, min_targets)
 
@@ -94,9 +97,12 @@ def _item_table(options: PrepareOptions) -> Table:
     paths = list(files.match([str(options.items)]))
     if len(paths) > 1:
         raise UserError(f"{options.items} matches {len(paths)} files; give --items one file.")
+    layout = Layout(columns=options.item_columns, columns_option="--item-columns")
     for id_column in (options.item_col, None, "id"):
         try:
-            table = Table.open(paths[0], {"item": id_column, "title": None, "category": None}, ["item"])
+            table = Table.open(
+                paths[0], layout, {"item": id_column, "title": None, "category": None}, ["item"]
+            )
         except UserError as error:
             if id_column is None:
                 failure = error

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..core.arrays import Ints
+from ..core.arrays import Bools, Ints
 from ..core.ragged import Ragged, offsets_of
 from ..core.vocabulary import Vocabulary
 from . import files
@@ -57,6 +57,13 @@ class Sequences:
     def encoded(self, vocabulary: Vocabulary) -> Ragged:
         """Each user's item indices, -1 for an item outside the vocabulary."""
         return Ragged(vocabulary.encode(self.item_ids)[self.items.values], self.items.offsets)
+
+    def filter(self, keep: Bools) -> "Sequences":
+        """With these events alone, and without the users who then have none."""
+        items = self.items.filter(keep)
+        users = np.flatnonzero(items.lengths)
+        kept = Ragged(items.values, offsets_of(items.lengths[users]))
+        return Sequences(self.user_ids.take(users), self.item_ids, kept, self.times[keep], self.order[keep])
 
     def save(self, path: str) -> str:
         return files.spill(

@@ -1,8 +1,10 @@
 """Times of any accepted form as int64 Unix nanoseconds."""
 
+import re
 from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal
 
 import numpy as np
@@ -29,6 +31,8 @@ class TimeReader:
     """Reads numbers in `unit`, or else in the unit that their size implies, and notes which it met."""
 
     unit: TimeUnit | None = None
+    layout: str | None = None
+    """As `datetime.strptime` takes it."""
     units_seen: set[str] = field(default_factory=set)
 
     def read(self, column: pa.Array, rows: Ints, path: str) -> Ints:
@@ -37,20 +41,32 @@ class TimeReader:
         if times is not None:
             return times
         bad = bisect_left(range(len(column)), True, key=lambda end: self._try(column[: end + 1]) is None)
-        raise UserError(
-            f"The time {str(column[bad])[:60]!r} in data row {rows[bad] + 1} of {path} cannot be read; "
-            "write times as Unix numbers or as ISO 8601, such as 2024-03-31T09:30:00Z."
-        )
+        text = str(column[bad])[:60]
+        raise UserError(f"The time {text!r} in data row {rows[bad] + 1} of {path} {self._complaint(text)}.")
+
+    def _complaint(self, text: str) -> str:
+        if self.layout:
+            return f"does not fit --time-format '{self.layout}'; correct one of them"
+        if re.match(r"\d\d?[/.-]\d\d?[/.-]\d\d", text):
+            return (
+                "has a day and a month whose order is ambiguous; "
+                "state it with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y'"
+            )
+        return "cannot be read; write Unix numbers or ISO 8601, or describe the form with --time-format"
 
     def _try(self, column: pa.Array) -> Ints | None:
         try:
             return self._convert(column)
-        except (pa.ArrowException, OverflowError):
+        except (pa.ArrowException, OverflowError, ValueError, re.error):
             return None
 
     def _convert(self, column: pa.Array) -> Ints:
         if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
             return _instants(column, "UTC")
+        if self.layout:
+            distinct = column.cast(pa.string()).dictionary_encode()
+            parsed = [datetime.strptime(text, self.layout) for text in distinct.dictionary.to_pylist()]
+            return _instants(pa.array(parsed, pa.timestamp("us", "UTC")).take(distinct.indices), "UTC")
         if pa.types.is_floating(column.type):
             whole = pc.floor(column)
             return self._numbers(np.asarray(whole.cast(pa.int64())), np.asarray(pc.subtract(column, whole)))

@@ -1,14 +1,13 @@
 """The file of items that no list may hold."""
 
-import csv
 import logging
-import re
 import time
 from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import UserError
+from ..core.id_lists import first_cell, read_id_lines
 from ..core.vocabulary import Vocabulary
 from .retriever import Allowed
 from .stamps import stamp_of
@@ -18,28 +17,10 @@ logger = logging.getLogger(__name__)
 SETTLE_SECONDS = 3
 
 
-def read_blocklist(path: Path) -> list[str]:
-    """The file's lines that are not blank, without their padding."""
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    except OSError as error:
-        raise UserError(f"The blocklist {path} cannot be read ({error.strerror}); check the path.") from None
-    if "\0" in text:
-        raise UserError(f"The blocklist {path} is not UTF-8 text; save it as that, with one item id a line.")
-    return [line for line in map(str.strip, text.split("\n")) if line]
-
-
-def _first_cell(line: str) -> str:
-    separator = re.search(r"[,;\t]", re.sub(r'^"(?:[^"]|"")*"', "", line))
-    return next(csv.reader([line[:65_536]], delimiter=separator[0] if separator else ","))[0].strip()
-
-
 def unblocked(lines: list[str], vocabulary: Vocabulary) -> Allowed:
     """A line is an item's id, or else a row whose first cell is one, as a spreadsheet saves it."""
     blocked = [
-        index if index >= 0 else vocabulary.lookup([_first_cell(line)])[0]
+        index if index >= 0 else vocabulary.lookup([first_cell(line)])[0]
         for line, index in zip(lines, vocabulary.lookup(lines), strict=True)
     ]
     mask = np.ones(len(vocabulary) + 1, bool)
@@ -58,7 +39,7 @@ class WatchedBlocklist:
 
     def __init__(self, path: Path) -> None:
         self._path, self._stamp, self._complaint = path, stamp_of(path), ""
-        self.lines = self._in_file = read_blocklist(path)
+        self.lines = self._in_file = read_id_lines(path)
         self._changed_at = time.monotonic()
 
     def poll(self) -> bool:
@@ -67,7 +48,7 @@ class WatchedBlocklist:
         if (stamp := stamp_of(self._path)) != self._stamp:
             self._changed_at = time.monotonic()
             try:
-                self._in_file = read_blocklist(self._path)
+                self._in_file = read_id_lines(self._path)
             except UserError as error:
                 if str(error) != self._complaint:
                     logger.warning("Keeping the last blocklist. %s", error)

@@ -57,7 +57,16 @@ def home(tmp_path_factory):
 
 MISTAKES = {
     "run missing.csv --out job": "No file matches missing.csv",
-    "run mine --out job": "is a folder",
+    "run good.csv --where quantity --out job": "no comparison",
+    "run good.csv --where timestamp>noon --out job": "with a number",
+    "run good.csv --where price>0 --out job": "no column 'price'",
+    "run good.csv --where item_id>0 --out job": "which is no number",
+    "run good.csv --columns user,item --out job": "do not fit",
+    "run good.csv --time-format %d/%m/%Y --out job": "does not fit --time-format",
+    "run good.csv --min-item-events 9999 --out job": "No event is left",
+    "run good.csv --drop-users missing.txt --out job": "missing.txt cannot be read",
+    "run tfds:mnist --out job": "movielens/100k-ratings",
+    "run mine/manifest.json --out job": "no user column",
     "run no-item.csv --out job": "--item-col",
     "run good.csv --time-col when --out job": "no column 'when'",
     "run bad-time.csv --out job": "'noon' in data row",

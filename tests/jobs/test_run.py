@@ -94,14 +94,16 @@ def test_ids_stay_distinct_text_from_log_to_response(tmp_path):
         (user, odd[(row + time) % len(odd)], time + 1) for row, user in enumerate(odd) for time in range(6)
     ]
     log = write_csv(tmp_path / "log.csv", rows)
-    jobs.run(log, out=tmp_path / "job", settings=QUICK)
+    jobs.run(log, out=tmp_path / "job", settings=QUICK, null_values="")
     assert sorted(listed(tmp_path / "job/releases", ["7"], keep_seen=True)) == sorted(odd)
     assert sorted(listed(tmp_path / "job/releases", ["007", "Größe"], keep_seen=False)) == sorted(
         set(odd) - {"007", "Größe"}
     )
 
     for name in ("out.csv", "out.parquet"):
-        assert jobs.recommend(tmp_path / "job/releases", log, tmp_path / name, keep_seen=True) == len(odd)
+        assert jobs.recommend(
+            tmp_path / "job/releases", log, tmp_path / name, keep_seen=True, null_values=""
+        ) == len(odd)
     with open(tmp_path / "out.csv", encoding="utf-8", newline="") as file:
         written = list(csv.DictReader(file))
     assert list(written[0]) == ["user_id", "rank", "item_id", "score", "source", "release"]

@@ -54,3 +54,14 @@ def test_an_unreadable_time_is_named_with_its_row(bad):
     with pytest.raises(UserError, match=r"data row 3 of log\.csv") as error:
         read(["1711886400", "2024-03-31", bad, "1711886401"])
     assert bad in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "layout"),
+    [("31/03/2024 12:00", "%d/%m/%Y %H:%M"), ("3/31/24 2:00:00.000 PM +0200", "%m/%d/%y %I:%M:%S.%f %p %z")],
+)
+def test_a_stated_format_is_followed_and_an_impossible_date_refused(text, layout):
+    reader = TimeReader(layout=layout)
+    assert reader.read(pa.array([text, text]), np.arange(2), "log.csv").tolist() == [NOON] * 2
+    with pytest.raises(UserError, match="data row 2"):
+        reader.read(pa.array([text, text.replace("3/", "2/")]), np.arange(2), "log.csv")

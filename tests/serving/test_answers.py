@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shortlist import jobs
+from shortlist.core.id_lists import read_id_lines
 from shortlist.jobs.runs import Run
 from shortlist.serving.answers import Request, answer, answer_all, similar
-from shortlist.serving.blocklist import WatchedBlocklist, read_blocklist, unblocked
+from shortlist.serving.blocklist import WatchedBlocklist, unblocked
 from shortlist.serving.categories import Categories
 from shortlist.serving.release import load_release
 from tests.helpers import write_csv
@@ -90,7 +91,7 @@ def test_similar_items_are_the_nearest_unblocked_vectors(release, job):
 )
 def test_a_blocklist_reads_the_same_however_it_was_saved(release, tmp_path, content):
     (tmp_path / "blocked").write_bytes(content.encode())
-    allowed = unblocked(read_blocklist(tmp_path / "blocked"), release.vocabulary)
+    allowed = unblocked(read_id_lines(tmp_path / "blocked"), release.vocabulary)
     assert set(release.vocabulary.texts[:-1][~allowed.mask]) == {"sku-1", "sku-2"}
 
 
