@@ -20,7 +20,7 @@ _FOUND, _BANNED = 1, 2
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _compiled(function: Function, **options: bool) -> Function:
+def _compiled(function: Function, **options: Any) -> Function:
     # Sums may be reordered, so that they vectorise; infinities keep their meaning.
     compiler = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, **options)
     return cast(Function, compiler(function))
