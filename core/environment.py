@@ -4,6 +4,8 @@ import ctypes
 import logging
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def _not_about_bigquery(record: logging.LogRecord) -> bool:
@@ -20,12 +22,22 @@ def configure_libraries() -> None:
     logging.root.addFilter(_not_about_bigquery)
 
 
-def keep_freed_memory() -> None:
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
     """Stops glibc from returning a step's scratch memory to the kernel, only to fault it in again.
 
-    In some states of the heap, that costs over 100,000 page faults a second.
+    That can cost over 100,000 page faults a second. Outside the block, large arrays get mappings of their own
+    again, which leave no holes in the heap.
     """
+    trim_threshold, top_pad, mmap_threshold, mmap_max = -1, -2, -3, -4
+    _mallopt({trim_threshold: 256 << 20, top_pad: 64 << 20, mmap_threshold: 32 << 20, mmap_max: 0})
+    try:
+        yield
+    finally:
+        _mallopt({mmap_max: 65_536})
+
+
+def _mallopt(settings: dict[int, int]) -> None:
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for option, megabytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
-            ctypes.CDLL(None).mallopt(option, megabytes << 20)
+        for option, value in settings.items():
+            ctypes.CDLL(None).mallopt(option, value)

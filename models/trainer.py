@@ -14,7 +14,7 @@ from rich.progress import Progress as ProgressBar
 
 from ..core.arrays import Bools, Ints
 from ..core.dataset import Dataset
-from ..core.environment import keep_freed_memory
+from ..core.environment import keeping_freed_memory
 from ..core.errors import UserError
 from . import checkpoints
 from .checkpoints import BEST, LAST, Check, Progress
@@ -50,7 +50,6 @@ class WarmStart:
 
 def compiled_steps(model: Learner, first_step: int = 0) -> Callable[[int], None]:
     """A function that takes a number of steps, each compiled by XLA, with no Python between them."""
-    keep_freed_memory()
     batches, reached = model.sampler.batches(first_step), first_step
     step = tf.function(model.train_step, jit_compile=True, autograph=False)
     step = step.get_concrete_function(batches.element_spec)
@@ -67,7 +66,8 @@ def compiled_steps(model: Learner, first_step: int = 0) -> Callable[[int], None]
 
     def advance(count: int) -> None:
         nonlocal reached
-        traced(tf.constant(count))
+        with keeping_freed_memory():
+            traced(tf.constant(count))
         reached += count
         model.after_steps(count, reached)
 
