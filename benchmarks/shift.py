@@ -29,7 +29,7 @@ SHIFTED = Shop(users=12_000, items=4_320, events=240_000, linked=0.9)
 WEIGHTS = {"on": {}, "off": {"weighting": "off"}, "shuffled": {"shuffle_weights": True}}
 SCREENED = [
     {"weighting": "off"},
-    {},
+    {"hsic_strength": 1},
     {"hsic_strength": 10},
     {"hsic_strength": 100, "weight_step": 0.1},
     {"hsic_strength": 10, "bandwidth": 2},
@@ -38,6 +38,7 @@ SCREENED = [
     {"interests": 2, "weighting": "off"},
     {"interests": 2, "hsic_strength": 30},
 ]
+SCREEN_BASE = {"hsic_strength": 1, "bandwidth": 1, "max_steps": 1_000, "validate_every": 500}
 BRIEF = {"max_steps": 1_500, "validate_every": 500}
 
 
@@ -71,9 +72,7 @@ def difference(first: Assessment, second: Assessment, group: tuple[str, str], me
 def screen(work: Path) -> None:
     header("Settings", "Validation Recall@50", "HSIC")
     for number, settings in enumerate(SCREENED):
-        run = trained(
-            work, f"screen-{number}", "desmil", settings | {"max_steps": 1_000, "validate_every": 500}, 0
-        )
+        run = trained(work, f"screen-{number}", "desmil", SCREEN_BASE | settings, 0)
         recall = measure(run.retriever(blend=False), run.dataset.cases("valid"))["recall@50"]
         row(settings, f"{recall:.4f}", f"{hsic(run):.4f}")
 

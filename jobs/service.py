@@ -76,6 +76,7 @@ def serve(
         partial(_app, settings, spawned=workers > 1),
         factory=True,
         workers=workers,
+        log_config=None,  # Its own would close the handlers of the program that called.
         log_level="warning",
         access_log=False,
         proxy_headers=False,

@@ -65,8 +65,8 @@ class _Desmil(Record):
     # Sample weights
     weighting: Literal["batch", "coordinates", "off"] = "batch"
     shuffle_weights: bool = False
-    hsic_strength: float = Field(1.0, ge=0)
-    bandwidth: float = Field(1.0, gt=0)
+    hsic_strength: float = Field(10.0, ge=0)
+    bandwidth: float = Field(2.0, gt=0)
     weight_step: float = Field(0.5, gt=0)
     fourier_features: int = Field(16, ge=1)
     inner_steps: int = Field(2, ge=1)
@@ -185,6 +185,8 @@ _PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         "negatives": 1280,
         "negative_sampler": "log-uniform",
         "weighting": "coordinates",
+        "hsic_strength": 1.0,
+        "bandwidth": 1.0,
         "weight_step": 0.01,
         "validate_every": 1000,
         "patience": 7,
@@ -232,7 +234,7 @@ _HISTORY_SPACE: dict[str, list[Any]] = _COMMON_SPACE | {
     "history_dropout": [0.0, 0.25, 0.5],
 }
 SEARCH_SPACES: dict[Family, dict[str, list[Any]]] = {
-    "desmil": _HISTORY_SPACE | {"interests": [2, 4, 8], "hsic_strength": [0.3, 1.0, 10.0]},
+    "desmil": _HISTORY_SPACE | {"interests": [2, 4, 8], "hsic_strength": [1.0, 10.0, 30.0]},
     "dcrec": _COMMON_SPACE
     | {"layers": [1, 2], "input_dropout": [0.1, 0.3, 0.5], "contrast_strength": [0.005, 0.02, 0.1]},
     "two-tower": _HISTORY_SPACE | {"batch_size": [256, 512, 2048]},
