@@ -13,15 +13,21 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import header, real_log, row
-from shortlist.evaluation.assessment import OVERALL, Assessment
+from shortlist.core.dataset import Dataset
+from shortlist.evaluation.assessment import OVERALL, Assessment, Assessor
 from shortlist.evaluation.bootstrap import Estimate
 from shortlist.evaluation.metrics import measure
+from shortlist.evaluation.tuning import Tuner
 from shortlist.jobs import prepare, train
 from shortlist.jobs.evaluating import assessor_of
-from shortlist.jobs.runs import Run
+from shortlist.jobs.runs import Run, catalogue_of, exact_retriever
 from shortlist.models.config import TrainConfig
+from shortlist.models.live import LiveEncoder
+from shortlist.models.trainer import fit, load_encoder
 from shortlist.models.weighting import BatchWeights, batch_hsic
 from shortlist.pipelines.simulated import Shop
+from shortlist.serving.blend import Blend
+from shortlist.serving.retriever import Retriever
 
 import tensorflow as tf  # isort: skip
 
@@ -39,14 +45,13 @@ SCREENED = [
     {"interests": 2, "hsic_strength": 30},
 ]
 SCREEN_BASE = {"hsic_strength": 1, "bandwidth": 1, "max_steps": 1_000, "validate_every": 500}
-BRIEF = {"max_steps": 1_500, "validate_every": 500}
+STEPS = 1_200
 
 
-def hsic(run: Run) -> float:
+def hsic(retriever: Retriever, dataset: Dataset) -> float:
     """Between the interests of validation histories, unweighted, by one fixed kernel for every run."""
-    histories = run.dataset.cases("valid").sample(4_096).histories.known()
-    interests = run.retriever().interests(histories)[..., :-1]
-    features = BatchWeights(TrainConfig(fourier_features=64)).features(tf.constant(interests))
+    interests = retriever.interests(dataset.cases("valid").sample(4_096).histories.known())[..., :-1]
+    features = BatchWeights(TrainConfig(fourier_features=64, bandwidth=1)).features(tf.constant(interests))
     return float(batch_hsic(features, tf.fill([len(interests)], 1 / len(interests))))
 
 
@@ -55,13 +60,12 @@ def trained(work: Path, name: str, model: str, settings: dict[str, object], seed
     return Run.open(work / f"{name}-{seed}")
 
 
-def mean_of_seeds(runs: list[Run], negatives: str = "all", keep_seen: bool | None = None) -> Assessment:
+def mean_of_seeds(assessor: Assessor, retrievers: list[Retriever], keep_seen: bool) -> Assessment:
     def mean(*parts: Estimate) -> Estimate:
         resampled = np.mean([part.resampled for part in parts], axis=0)
         return Estimate(float(np.mean([part.value for part in parts])), resampled, parts[0].users)
 
-    assessor = assessor_of(runs[0], negatives)
-    return Assessment.combined([assessor.assess(run.retriever(blend=False), keep_seen) for run in runs], mean)
+    return Assessment.combined([assessor.assess(retriever, keep_seen) for retriever in retrievers], mean)
 
 
 def difference(first: Assessment, second: Assessment, group: tuple[str, str], metric: str) -> str:
@@ -74,15 +78,25 @@ def screen(work: Path) -> None:
     for number, settings in enumerate(SCREENED):
         run = trained(work, f"screen-{number}", "desmil", SCREEN_BASE | settings, 0)
         recall = measure(run.retriever(blend=False), run.dataset.cases("valid"))["recall@50"]
-        row(settings, f"{recall:.4f}", f"{hsic(run):.4f}")
+        row(settings, f"{recall:.4f}", f"{hsic(run.retriever(), run.dataset):.4f}")
 
 
 def weights(work: Path) -> None:
-    runs = {
-        name: [trained(work, name, "desmil", settings | BRIEF, seed) for seed in range(3)]
-        for name, settings in WEIGHTS.items()
-    }
-    on, *others = map(mean_of_seeds, runs.values())
+    """Every run takes the same steps, so that only the weights differ."""
+    dataset = Dataset(str(work / "dataset"))
+    catalogue, assessor = catalogue_of(dataset), Assessor(dataset, dataset.cases("test"))
+
+    def fitted(name: str, seed: int) -> Retriever:
+        config, folder = (
+            TrainConfig(**WEIGHTS[name], seed=seed, max_steps=STEPS, validate_every=STEPS),
+            work / f"{name}-{seed}",
+        )
+        fit(dataset, config, folder, None)
+        return exact_retriever(catalogue, Blend(), LiveEncoder(load_encoder(folder, len(catalogue), config)))
+
+    runs = {name: [fitted(name, seed) for seed in range(3)] for name in WEIGHTS}
+    keep_seen = Tuner(catalogue, dataset).start.keep_seen
+    on, *others = (mean_of_seeds(assessor, seeds, keep_seen) for seeds in runs.values())
     header("z", "Users", "Recall@50", "Less off", "Less shuffled")
     for group in (group for group in on.estimates if group[0] == "shift"):
         own = on.estimates[group]["recall@50"]
@@ -93,13 +107,15 @@ def weights(work: Path) -> None:
             *(difference(on, other, group, "recall@50") for other in others),
         )
     for name, seeds in runs.items():
-        print(f"HSIC, weights {name}, by seed:", *(f"{hsic(run):.4f}" for run in seeds))
+        print(f"HSIC, weights {name}, by seed:", *(f"{hsic(run, dataset):.4f}" for run in seeds))
 
 
 def views(work: Path) -> None:
     runs = [[trained(work, model, model, {}, seed) for seed in range(3)] for model in ("dcrec", "sasrec")]
+    retrievers = [[run.retriever(blend=False) for run in seeds] for seeds in runs]
     protocols = [
-        [mean_of_seeds(seeds, *protocol) for seeds in runs] for protocol in (("pop100", True), ("all", False))
+        [mean_of_seeds(assessor_of(runs[0][0], negatives), seeds, keep_seen) for seeds in retrievers]
+        for negatives, keep_seen in (("pop100", True), ("all", False))
     ]
     header("Group", "Users", "NDCG@10, pop100", "Less sasrec", "NDCG@10, all items", "Less sasrec")
     for group, named in protocols[0][0].estimates.items():

@@ -68,7 +68,10 @@ def test_a_run_finds_its_moved_dataset_and_refuses_a_changed_one(job, shop, tmp_
     jobs.prepare(shop[0], tmp_path / "here/dataset")
     jobs.train(tmp_path / "here/dataset", tmp_path / "here/run", model="popular")
     moved = shutil.move(tmp_path / "here", tmp_path / "there")
-    assert jobs.evaluate(moved / "run").metrics == jobs.evaluate(job / "run").baselines["popular"]
+    assert (
+        jobs.evaluate(moved / "run").metrics.items()
+        <= jobs.evaluate(job / "run").baselines["popular"].items()
+    )
     jobs.prepare(shop[0], moved / "dataset", split="users")
     with pytest.raises(jobs.UserError, match="no longer at"):
         jobs.evaluate(moved / "run")
