@@ -32,7 +32,7 @@ def test_coordinate_hsic_and_its_gradient_match_the_kernel_matrices(spread, band
 
 def test_coordinate_weights_last_between_steps_and_stay_within_zero_and_one():
     interests, example = dependent_interests(2, 0.3), tf.constant([4, 1], tf.int64)
-    layer = CoordinateWeights(6, TrainConfig(weight_step=0.5, hsic_strength=2.0))
+    layer = CoordinateWeights(6, TrainConfig(bandwidth=1, weight_step=0.5, hsic_strength=2.0))
     expected = np.ones(6)
     for _ in range(2):
         used, _ = layer(tf.constant(interests), example)

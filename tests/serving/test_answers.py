@@ -96,7 +96,7 @@ def test_a_blocklist_reads_the_same_however_it_was_saved(release, tmp_path, cont
 
 
 def test_the_batch_job_obeys_a_blocklist(release, job, tmp_path):
-    log = write_csv(tmp_path / "log.csv", [("u", "sku-3"), ("v", "?")], ["user", "item"])
+    log = write_csv(tmp_path / "log.csv", [("u", "sku-3"), ("v", "unheard of")], ["user", "item"])
     (tmp_path / "blocked").write_text("\n".join(release.vocabulary.texts[2:]))
     jobs.recommend(
         job / "releases", log, tmp_path / "out.csv", blocklist=tmp_path / "blocked", keep_seen=True

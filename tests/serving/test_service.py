@@ -138,18 +138,18 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(clie
     assert client.metric("request_seconds_count", route="/v1/recommend/batch") > 15
 
 
-def half_sent(client, *headers):
-    """A connection whose request lacks the last byte of its body."""
+def half_sent(client, token):
+    """A connection whose request has been let in, and lacks the last byte of its body."""
     connection = socket.create_connection((client.base_url.host, client.base_url.port))
-    lines = [
-        "POST /v1/recommend HTTP/1.1",
+    headers = (
         "Host: localhost",
         "Content-Length: 15",
-        *headers,
-        "",
-        '{"history": []',
-    ]
-    connection.sendall("\r\n".join(lines).encode())
+        "Expect: 100-continue",
+        f"Authorization: Bearer {token}",
+    )
+    connection.sendall("\r\n".join(["POST /v1/recommend HTTP/1.1", *headers, "", ""]).encode())
+    assert connection.recv(100).startswith(b"HTTP/1.1 100")
+    connection.sendall(b'{"history": []')
     return connection
 
 
@@ -162,8 +162,8 @@ def test_a_token_guards_the_data_a_full_queue_refuses_and_a_shutdown_finishes_it
         client.headers["Authorization"] = f"Bearer {TOKEN}"
         assert "no categories" in client.post("/v1/recommend", json={"history": [], "diversity": 1}).text
 
-        held = [half_sent(client, f"Authorization: Bearer {TOKEN}") for _ in range(2)]
-        eventually(lambda: client.get("/v1/items").status_code == 503)
+        held = [half_sent(client, TOKEN) for _ in range(2)]
+        assert client.get("/v1/items").status_code == 503
         assert client.get("/v1/items").headers["Retry-After"] == "1"
         assert client.get("/readyz").status_code == client.get("/metrics").status_code == 200
         held.pop().close()
