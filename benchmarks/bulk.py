@@ -46,7 +46,7 @@ def main(python: str, work: Path) -> None:
         )
         jobs.export(work / model, work / "releases", allow_held_out=True)
         run, release = Run.open(work / model), load_release(work / "releases")
-        cases, index = run.dataset.cases("test").with_history().sample(30_000), release.manifest.index
+        cases, index = run.dataset.cases("test").with_history().sample(20_000), release.manifest.index
         recalls = (
             measure(retriever, cases)["recall@50"] for retriever in (run.retriever(), release.retriever)
         )
@@ -62,7 +62,8 @@ def main(python: str, work: Path) -> None:
             timed(*command, log),
         )
     for copies in (3, 6):
-        print(f"{copies * USERS:,} users: {timed(*command, write_log(work / 'more.csv', copies))}")
+        cost = timed(*command, write_log(work / "more.csv", copies))
+        print(f"{copies * USERS:,} users: {cost.gigabytes:.2f} GB", flush=True)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,9 @@ def compare_metrics(python: str, work: Path) -> None:
 def time_evaluation(work: Path) -> None:
     events, items = SHOP.write(work)
     made = jobs.prepare(events, work / "dataset", items=items, split="leave-one-out")
-    jobs.train(work / "dataset", work / "run", model="desmil", settings={"max_steps": 1_000})
+    jobs.train(
+        work / "dataset", work / "run", model="desmil", settings={"max_steps": 1_000, "validate_every": 1_000}
+    )
     print(
         f"evaluate, {made.scored_users['test']:,} users, {made.items:,} items:",
         timed("evaluate", work / "run"),

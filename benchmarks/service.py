@@ -34,7 +34,7 @@ SHOPS = {
     "368k": Shop(users=603_668, items=380_000, events=8_898_041),
     "1.2M": Shop(users=900_000, items=1_400_000, events=13_000_000),
 }
-PEER_RECALL, SECONDS = 0.96, 10
+PEER_RECALL, SECONDS = 0.96, 6
 
 
 def build(shop: Shop, work: Path) -> None:
@@ -80,7 +80,7 @@ def peer_load(work: Path, kind: str, bodies: list[bytes]) -> Load:
             return False
 
         eventually(is_up)
-        generate(port, bodies, 4)
+        generate(port, bodies, 3)
         return generate(port, bodies, SECONDS)
 
 
@@ -108,12 +108,12 @@ def stress(client: Service, releases: Path, bodies: list[bytes], rate: float) ->
     print(f"Then at half load: {dict(recovered.statuses)}, p99 {recovered.milliseconds(0.99):.1f} ms")
 
     with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(generate, port, bodies, 15, rate=rate / 2)
+        loading = pool.submit(generate, port, bodies, 12, rate=rate / 2)
         for number in (2, 3, 4):
             shutil.copytree(releases / "1", releases / "next", copy_function=os.link).rename(
                 releases / str(number)
             )
-            time.sleep(5)
+            time.sleep(4)
     swapping = loading.result()
     print(
         f"3 swaps at a quarter load: {dict(swapping.statuses)}, p99 {swapping.milliseconds(0.99):.1f} ms, "
