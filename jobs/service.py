@@ -1,9 +1,11 @@
 """`shortlist serve`."""
 
+import gc
 import ipaddress
 import logging
 import os
 import socket
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -73,7 +75,7 @@ def serve(
         read_id_lines(settings.blocklist)
 
     config = uvicorn.Config(
-        partial(_app, settings, spawned=workers > 1),
+        partial(_app, settings, spawned=workers > 1, in_process=bool(manifest.history and not tf_serving)),
         factory=True,
         workers=workers,
         log_config=None,  # Its own would close the handlers of the program that called.
@@ -123,7 +125,7 @@ def _listen(host: str, port: int, beyond_loopback: bool) -> socket.socket:
     return listener
 
 
-def _app(settings: "Settings", spawned: bool) -> "ASGIApp":
+def _app(settings: "Settings", spawned: bool, in_process: bool) -> "ASGIApp":
     from ..serving.service import create_app
 
     if spawned:
@@ -131,4 +133,10 @@ def _app(settings: "Settings", spawned: bool) -> "ASGIApp":
     # Workers are what shares out the cores; an encoder's batch is too small to gain from more threads.
     for pool in ("INTRA", "INTER"):
         os.environ.setdefault(f"TF_NUM_{pool}OP_THREADS", "1")
+    if in_process:
+        from ..serving import encoder  # noqa: F401
+    # The libraries' objects live for good, and every full collection would stall on them.
+    gc.freeze()
+    # A thread that is loading a release would otherwise hold each step of a request up for 5 ms.
+    sys.setswitchinterval(0.0005)
     return create_app(settings)

@@ -1,5 +1,6 @@
 """Keeping the live release and the blocklist current, from threads beside the requests."""
 
+import gc
 import logging
 import math
 import threading
@@ -22,6 +23,7 @@ from .tf_serving import TfServing
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
+_DRAIN_SECONDS = 1
 _RETRY_SECONDS = 30
 """A refusal may have had a passing cause, such as a lack of memory."""
 
@@ -60,9 +62,14 @@ class Watcher:
         self._lock = threading.Lock()
         self._live: tuple[Path, Stamp] | None = None
         self._seen: dict[Path, _Seen] = {}
+        self._collect_at = math.inf
 
     def poll_releases(self) -> None:
         """Swaps to the highest sound release whose encoder answers. With none, the old one stays."""
+        if self._collect_at < time.monotonic():
+            # A SavedModel holds cycles, so an old release would stay until the next full collection.
+            self._collect_at = math.inf
+            gc.collect()
         folders = [self._releases / str(number) for number in reversed(numbers(self._releases))]
         for folder in folders:
             if self._live == (folder, stamp_of(folder / MANIFEST)) or self._try(folder):
@@ -109,7 +116,7 @@ class Watcher:
             seen.complaint, seen.retry_at = complaint, time.monotonic() + (0 if waiting else _RETRY_SECONDS)
             return False
         self._block(release)
-        self._live = live
+        self._live, self._collect_at = live, time.monotonic() + _DRAIN_SECONDS
         logger.info("Release %d is live", release.number)
         return True
 

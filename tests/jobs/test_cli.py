@@ -44,6 +44,7 @@ def home(tmp_path_factory):
     (home / "open-quote.csv").write_text('user,item,note\nu,a,ok\nu,b,"Great\nu,c,ok\n')
     (home / "two-quotes.csv").write_text('user,note,item\nu,ok,a\nu,"Great,b\nu,"Poor,c\nu,ok,d\n')
     train(home / "job/dataset", home / "by-hand/run", model="popular")
+    write_csv(home / "swapped.csv", [("recalled", "i1")], ["reason", "Item ID"])
     (home / "empty.csv").touch()
     (home / "latin.csv").write_bytes("user,item\nu,Größe\n".encode("latin-1"))
     (home / "wide.csv").write_bytes("user,item\nu,i\n".encode("utf-16"))
@@ -129,6 +130,7 @@ MISTAKES = {
     "serve JOB/releases --blocklist missing.txt": "missing.txt cannot be read",
     "serve JOB/releases --blocklist wide.csv": "not UTF-8",
     "serve JOB/releases --tf-serving grpc://localhost:8500": "REST port",
+    "serve JOB/releases --blocklist swapped.csv": "later column",
     "serve JOB/releases --workers 0": "above 0",
     "releases mine": "holds no release",
     "releases JOB/releases --rollback": "No sound release comes before",
