@@ -7,6 +7,7 @@ import json
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 from pytorch_lightning import Callback, Trainer
 from rectools import Columns
@@ -50,9 +51,10 @@ def main(job: str, log: str, settings: dict) -> None:
         print(Clock.rate)
     else:
         started = time.monotonic()
-        listed = model.recommend(dataset.user_id_map.external_ids, dataset, k=50, filter_viewed=True)
+        # In one call for all the users, it runs out of 24 GB of memory.
+        for users in np.array_split(dataset.user_id_map.external_ids, 10):
+            assert len(model.recommend(users, dataset, k=50, filter_viewed=True)) == 50 * len(users)
         print(time.monotonic() - started)
-        assert len(listed) == 50 * dataset.user_id_map.size
 
 
 if __name__ == "__main__":
