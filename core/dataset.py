@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 from .arrays import Floats, Ints
+from .graphs import strongest
 from .manifest import Manifest, ReadBytes, Record, read_local
-from .ragged import Ragged
+from .ragged import Ragged, offsets_of
 from .vocabulary import Vocabulary
 
 Split = Literal["temporal", "leave-one-out", "users", "ood", "none"]
@@ -25,6 +26,7 @@ MIN_TARGETS = 10
 BASKET_EVENTS = 200
 """Co-interaction pairs only a user's latest events, so that one bot cannot square the work."""
 CO_INTERACTION_KEPT = 16
+_THIN_EDGES, _THIN_LEAST = 1 << 24, 16
 
 
 def records_name(shard: int, shards: int) -> str:
@@ -50,6 +52,8 @@ class Shard(Record):
 class DatasetManifest(Manifest):
     kind: str = "dataset"
     fingerprint: str
+    recipe: str
+    """A digest of the inputs' content and the options."""
     sources: list[str]
     simulated: bool
     split: Split
@@ -127,6 +131,14 @@ class Dataset:
         return pa.concat_tables(pq.ParquetFile(file).read() for file in files)
 
     @property
+    def replaced(self) -> bool:
+        """Whether another job has put other data here since this was opened."""
+        whole = DatasetManifest.marks(self.path, self._read)
+        return (
+            not whole or DatasetManifest.load(self.path, self._read).fingerprint != self.manifest.fingerprint
+        )
+
+    @property
     def record_paths(self) -> list[str]:
         shards = len(self.manifest.shards)
         return [f"{self.path}/{records_name(shard, shards)}" for shard in range(shards)]
@@ -147,8 +159,23 @@ class Dataset:
             user_index, Ragged.from_arrow(table["history"]), Ragged.from_arrow(table["targets"]), *labels
         )
 
-    def graph(self, graph: Graph) -> sparse.csr_array:
-        """[items, items] raw counts, with sorted indices."""
-        table = self._table([graph_name(graph, shard) for shard in range(self.manifest.graph_shards)])
-        rows, columns, values = (table[name].to_numpy() for name in ("row", "column", "value"))
-        return sparse.csr_array((values, (rows, columns)), shape=(self.manifest.items,) * 2)
+    def graph(self, graph: Graph, thin: bool = False) -> sparse.csr_array:
+        """[items, items] raw counts, with sorted indices.
+
+        `thin` bounds its memory: each item keeps its share of 16 million edges, the strongest by cosine.
+        """
+        items = self.manifest.items
+        lengths, columns, values = np.zeros(items, np.int64), [], []
+        for shard in range(self.manifest.graph_shards):
+            table = self._table([graph_name(graph, shard)])
+            row, column, value = (table[name].to_numpy() for name in ("row", "column", "value"))
+            part = sparse.csr_array(
+                (value, column, offsets_of(np.bincount(row, minlength=items))), (items,) * 2, copy=True
+            )
+            if thin:
+                part = strongest(part, self.vocabulary.counts**-0.5, max(_THIN_LEAST, _THIN_EDGES // items))
+            lengths += np.diff(part.indptr)
+            columns.append(part.indices.astype(np.int32))
+            values.append(part.data.copy())
+        arrays = np.concatenate(values), np.concatenate(columns), offsets_of(lengths).astype(np.int32)
+        return sparse.csr_array(arrays, (items,) * 2)

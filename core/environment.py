@@ -8,18 +8,41 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _not_about_bigquery(record: logging.LogRecord) -> bool:
     """Importing Beam warns, through the root logger, about Google Cloud clients that are not used here."""
     return not str(record.msg).startswith("apitools not found")
 
 
+def _not_about_workers(record: logging.LogRecord) -> bool:
+    """Beam's runner warns that workers in memory are not parallel. They are threads, and NumPy lets them be."""
+    return not str(record.msg).startswith("If direct_num_workers")
+
+
 def configure_libraries() -> None:
     """Keep the libraries quiet and off the network, unless the user has said otherwise."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Where it is on, it prints a notice at every start and rounds differently; compiled steps do not use it.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     os.environ.setdefault("NO_GCE_CHECK", "true")
     logging.root.addFilter(_not_about_bigquery)
+    logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(_not_about_workers)
+
+
+@contextmanager
+def tensorflow_files() -> Iterator[None]:
+    """Raises a failure of TensorFlow's file systems, such as a full disk, as Python's own would be."""
+    import tensorflow as tf
+
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from None
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """The JSON file that is written last and makes a folder an artefact."""
 
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_json
 
 from .errors import UserError, describe_problems
 
@@ -17,6 +19,11 @@ ReadBytes = Callable[[str], bytes]
 
 def read_local(path: str) -> bytes:
     return Path(path).read_bytes()
+
+
+def digest(*values: Any) -> str:
+    """The SHA-256 of records and plain values."""
+    return hashlib.sha256(to_json(values)).hexdigest()
 
 
 class Record(BaseModel):

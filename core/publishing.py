@@ -1,6 +1,7 @@
 """Writing to a local disk so that a reader sees a whole file or none."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,6 +53,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def discard(folder: Path, via: str | None = None) -> None:
+    """Renames first, so that an interruption cannot leave half an artefact under its name."""
+    if folder.exists():
+        shutil.rmtree(folder.rename(folder.with_name(via or staging_name())))
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -8,13 +8,15 @@ from pydantic_core import to_json
 from typer import Argument, Option
 
 from .. import jobs
-from ..core.dataset import Dataset
-from ..core.errors import UserError
+from ..core.errors import UserError, in_one_line
 from ..serving.index_choice import RECALL_TARGET
 from . import display
+from .job_folder import KEEP_RELEASES
 from .logs import log_to_stderr
 from .service import TOKEN, default_workers
 from .settings import parse_assignments
+
+MISTAKE, REFUSED = 2, 3
 
 app = typer.Typer(
     help="From an interaction log to a top-N candidate service.",
@@ -104,6 +106,10 @@ def run(
     no_refit: Annotated[
         bool, Option("--no-refit", help="Export the held-out fit, not a refit on all events.")
     ] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Train from nothing, not from the live release.")] = False,
+    force: Annotated[bool, Option("--force", help="Publish even if the gate refuses.")] = False,
+    keep_releases: Annotated[int, Option(help="Prune all but this many of the newest.")] = KEEP_RELEASES,
+    json: Json = False,
     items: Items = None,
     item_columns: ItemColumns = None,
     format: Format = None,
@@ -134,12 +140,14 @@ def run(
     warm_start: WarmStart = None,
     recall_target: RecallTarget = RECALL_TARGET,
 ) -> None:
-    """Prepare, train, evaluate, refit and export. Beam's options follow '--'."""
+    """Prepare, train, evaluate, refit and export; exit with 3 if the gate refuses. Beam's options follow '--'."""
     outcome = jobs.run(**_arguments(context))
-    if outcome.evaluation:
-        display.show_evaluation(outcome.evaluation)
-        display.show_sample(Dataset(f"{out}/dataset"), outcome.release.parent)
-    display.show_serve_command(outcome.release.parent)
+    if json:
+        print(outcome.model_dump_json(exclude={"evaluation": {"slices", "baseline_figures", "gains"}}))
+    else:
+        display.show_outcome(outcome)
+    if outcome.status == "refused":
+        raise typer.Exit(REFUSED)
 
 
 @app.command()
@@ -341,9 +349,6 @@ def main(arguments: list[str] | None = None) -> None:
     log_to_stderr()
     try:
         app(arguments[:own], prog_name="shortlist", obj=arguments[own + 1 :])
-    except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except OSError as error:
-        print(f"Error: {error}; check the path, its permissions and the free space.", file=sys.stderr)
-        sys.exit(2)
+    except (UserError, OSError) as error:
+        print(f"Error: {in_one_line(error)}", file=sys.stderr)
+        sys.exit(MISTAKE)

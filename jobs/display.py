@@ -19,6 +19,7 @@ from ..evaluation.bootstrap import Figure
 from ..evaluation.results import HEADLINE, SLICE_TITLES, Comparison, Evaluation
 from ..serving.answers import Request, answer
 from ..serving.release import load_release
+from .job import Outcome
 from .releasing import Listed
 
 _COLUMNS = ("recall@20", "recall@50", "hr@10", "ndcg@10", "ndcg@50")
@@ -98,7 +99,21 @@ def show_comparison(comparison: Comparison) -> None:
         _print(table)
 
 
-def show_sample(dataset: Dataset, releases: Path) -> None:
+def show_outcome(outcome: Outcome) -> None:
+    releases = outcome.release.parent
+    if outcome.evaluation:
+        show_evaluation(outcome.evaluation)
+    if outcome.gate and outcome.status == "refused":
+        failed = (f"  {check.name}: {check.finding}" for check in outcome.gate.checks if not check.passed)
+        print(f"\nThe gate refused the new fit, so {outcome.release} stays live.", *failed, sep="\n")
+        print("Check the log; if the change is meant, run again with --force.")
+        return
+    if outcome.evaluation:
+        _show_sample(Dataset(str(releases.parent / "dataset")), releases)
+    _show_serve_command(outcome.release)
+
+
+def _show_sample(dataset: Dataset, releases: Path) -> None:
     """One test user's latest items, and what the release offers them."""
     cases = dataset.cases("test", users=1_000)
     known = cases.histories.known()
@@ -144,8 +159,9 @@ def show_releases(listed: list[Listed]) -> None:
             print(_printable(release.damage))
 
 
-def show_serve_command(releases: Path) -> None:
+def _show_serve_command(release: Path) -> None:
     program = Path(sys.argv[0])
     on_path = shutil.which("shortlist")
     name = "shortlist" if on_path and program.exists() and program.samefile(on_path) else str(program)
-    print(f"\nServe them with\n  {shlex.join([name.removeprefix(f'{Path.cwd()}/'), 'serve', str(releases)])}")
+    command = shlex.join([name.removeprefix(f"{Path.cwd()}/"), "serve", str(release.parent)])
+    print(f"\nRelease {release.name} is live. Serve it with\n  {command}")

@@ -10,7 +10,7 @@ from ..evaluation.results import Evaluation
 from ..pipelines.times import format_time
 from ..serving.index_choice import FLAT, RECALL_TARGET, SAMPLE, IndexReport
 from ..serving.release import ASSETS, write_catalogue, write_index
-from ..serving.releases import Measured, ReleaseManifest, publish
+from ..serving.releases import Measured, Origin, ReleaseManifest, publish
 from .paths import PathLike
 from .runs import Run
 
@@ -28,7 +28,7 @@ def export(
             f"{run} held events out, so its release would lack the newest items; refit it with "
             "'prepare --split none' and 'train --warm-start', or pass --allow-held-out."
         )
-    return export_run(opened, local_path(out), None, recall_target)
+    return export_run(opened, local_path(out), recall_target)
 
 
 def check_recall_target(target: float) -> None:
@@ -36,8 +36,15 @@ def check_recall_target(target: float) -> None:
         raise UserError(f"--recall-target is {target}; give a share above 0, or 1 for exact search.")
 
 
-def export_run(run: Run, releases: Path, evaluation: Evaluation | None, recall_target: float) -> Path:
-    data = run.dataset.manifest
+def export_run(
+    run: Run,
+    releases: Path,
+    recall_target: float,
+    evaluation: Evaluation | None = None,
+    origin: Origin | None = None,
+    via: str | None = None,
+) -> Path:
+    data, through = run.dataset.manifest, run.manifest.trained_through
     held_out, measured = data.split != "none", None
     if evaluation:
         fit = "this release" if held_out else "the held-out fit that this release was refit from"
@@ -52,30 +59,26 @@ def export_run(run: Run, releases: Path, evaluation: Evaluation | None, recall_t
             blend=run.manifest.blend,
             items=data.items,
             history=run.config.history if run.config.learns else None,
-            fingerprint=_fingerprint(run),
+            fingerprint=run.short_fingerprint,
             index=_write_model(folder, run, recall_target) if run.config.learns else None,
             simulated=data.simulated,
-            trained_through=None if data.trained_through is None else format_time(data.trained_through),
+            trained_through=None if through is None else format_time(through),
             held_out=held_out,
             steps=run.manifest.steps,
             measured=measured,
+            origin=origin,
         )
 
-    folder = publish(releases, write)
+    folder = publish(releases, write, via)
     logger.info("Published %s", folder)
     return folder
-
-
-def _fingerprint(run: Run) -> int:
-    """As much of the run's as an int32 holds."""
-    return int(run.manifest.fingerprint[:7], 16)
 
 
 def _write_model(folder: Path, run: Run, recall_target: float) -> IndexReport:
     from ..models.dataset import training_histories
     from ..models.saved_model import EXTRAS, write_saved_model
 
-    write_saved_model(run.encoder, run.catalogue.vocabulary, _fingerprint(run), folder)
+    write_saved_model(run.encoder, run.catalogue.vocabulary, run.short_fingerprint, folder)
     for config in ASSETS.glob("*.config"):
         shutil.copyfile(config, folder / EXTRAS / config.name)
     report = write_index(folder, run.retriever(), training_histories(run.dataset, SAMPLE), recall_target)

@@ -15,6 +15,7 @@ def prepare(
     """Turn files of events, by path or glob, into a dataset. `options` are those of `PrepareOptions`."""
     checked = PrepareOptions.from_user(options)
 
+    from ..pipelines.inputs import Inputs
     from ..pipelines.prepare import build_dataset
 
-    return build_dataset(path_list(events), os.fspath(out), checked, beam_options)
+    return build_dataset(Inputs.find(path_list(events), checked), os.fspath(out), checked, beam_options)

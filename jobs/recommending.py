@@ -68,16 +68,14 @@ def recommend(
     from ..pipelines.passes import Passes
     from ..pipelines.sequences import Sequences
 
-    patterns = path_list(events)
-    if path.exists() and any(
-        os.path.isfile(source) and path.samefile(source) for source in files.match(patterns)
-    ):
+    sources = files.match_log(path_list(events))
+    if path.exists() and any(os.path.isfile(source) and path.samefile(source) for source in sources):
         raise UserError(f"{out} is one of the event files; give --out another name.")
     release, users = load_release(releases, blend=blend), 0
     if blocklist:
         release = release.allowing(unblocked(read_id_lines(local_path(blocklist)), release.vocabulary))
     with tempfile.TemporaryDirectory() as work:
-        log = ingest(Passes(work, beam_options), patterns, log_options)
+        log = ingest(Passes(work, beam_options), sources, log_options)
         with replacing(path) as partial, _WRITERS[suffix](str(partial), _SCHEMA) as writer:
             for sequences in map(Sequences.load, log.partitions):
                 users += len(sequences.user_ids)

@@ -42,6 +42,8 @@ class RunManifest(Manifest):
     blend: Blend
     steps: int
     """Up to the check whose weights are kept."""
+    events: int
+    """That it trained on."""
     validation: dict[str, float] | None
     trained_through: int | None
     may_have_seen_held_out: bool
@@ -68,6 +70,11 @@ class Run:
     @property
     def config(self) -> TrainConfig:
         return self.manifest.plan.config
+
+    @property
+    def short_fingerprint(self) -> int:
+        """As much of it as an int32 holds."""
+        return int(self.manifest.fingerprint[:7], 16)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

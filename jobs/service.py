@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..core.environment import cores
 from ..core.errors import UserError
 from ..core.id_lists import read_id_lines
 from ..core.publishing import local_path
 from ..serving.release import live_release, require_tensorflow
-from ..serving.threads import cores
 from .logs import log_to_stderr
 from .paths import PathLike
 

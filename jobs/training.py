@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,12 @@ import pyarrow.parquet as pq
 
 from ..core.dataset import MIN_TARGETS, VOCABULARY, Dataset
 from ..core.errors import UserError
+from ..core.locking import locked, sweep
 from ..core.manifest import MANIFEST
 from ..core.publishing import entries, local_path, occupied, replacing, write_whole
 from ..evaluation.metrics import CUTOFFS, measure
 from ..evaluation.tuning import Tuner, untuned
-from ..models.config import TrainConfig
+from ..models.config import CHECKPOINTS, TrainConfig
 from ..serving.blend import Blend
 from ..serving.retriever import Model, Retriever
 from .paths import PathLike
@@ -30,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 STOPPING_CASES = 3_000
 _BLIND_PASSES = 5
+_RETUNING_USERS = 1_000
+"""On fewer validation users than this, a warm start keeps the blend that it has."""
 
 
 def train(
@@ -77,6 +81,16 @@ def train_run(
     parent: Run | None = None,
     watch: "Watch | None" = None,
 ) -> Run:
+    stored_plan(folder)
+    with locked(folder):
+        for place in (folder, folder / CHECKPOINTS):
+            sweep(place)
+        return _train_run(dataset, folder, config, parent, watch)
+
+
+def _train_run(
+    dataset: Dataset, folder: Path, config: TrainConfig, parent: Run | None, watch: "Watch | None"
+) -> Run:
     plan, stored = plan_of(dataset, config, parent), stored_plan(folder)
     if stored and stored != plan:
         raise UserError(
@@ -98,7 +112,14 @@ def train_run(
     if dataset.manifest.split != "none":
         tuner = Tuner(catalogue_of(dataset), dataset, config.keep_seen)
     steps, encoder = _fit(dataset, folder, config, tuner, parent, watch) if config.learns else (0, None)
-    blend, validation = _tune(tuner, config, encoder) if tuner else (_kept_blend(config, parent), None)
+    blend, validation = _kept_blend(config, parent), None
+    if tuner and not (
+        _same_kind(config, parent) and dataset.manifest.scored_users["valid"] < _RETUNING_USERS
+    ):
+        blend, validation = _tune(tuner, config, encoder)
+    if dataset.replaced:
+        shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+        raise UserError(f"{dataset.path} was replaced during training; train again into a new folder.")
 
     overlaps = parent is not None and config.learns and _may_overlap(parent, dataset)
     if overlaps:
@@ -112,12 +133,24 @@ def train_run(
         dataset_from_run=None if "://" in dataset.path else os.path.relpath(dataset.path, folder.resolve()),
         blend=blend,
         steps=steps,
+        events=dataset.manifest.training_events,
         validation=validation,
         trained_through=_trained_through(dataset, parent),
         may_have_seen_held_out=overlaps,
     )
     write_whole(folder / MANIFEST, manifest.to_bytes())
     return Run(folder, manifest)
+
+
+def blind_steps(dataset: Dataset, config: TrainConfig, parent: Run | None) -> int:
+    """How long to train with no validation data to stop on."""
+    from ..models.sampling import steps_per_pass
+
+    one_pass = steps_per_pass(dataset, config)
+    if not parent:
+        return _BLIND_PASSES * one_pass
+    new_share = 1 - parent.manifest.events / dataset.manifest.training_events
+    return max(one_pass, round(10 * new_share * one_pass), parent.manifest.steps // 4)
 
 
 def _fit(
@@ -130,7 +163,6 @@ def _fit(
 ) -> tuple[int, "LiveEncoder"]:
     from ..models.exact import BruteForceIndex
     from ..models.live import LiveEncoder
-    from ..models.sampling import steps_per_pass
     from ..models.trainer import WarmStart, fit, load_encoder
 
     def validate(encoder: LiveEncoder) -> dict[str, float]:
@@ -145,10 +177,8 @@ def _fit(
         )
         return {name: metrics[f"{name}@{cutoff}"] for name in ("recall", "ndcg")}
 
-    if not tuner and not config.max_steps:
-        one_pass = steps_per_pass(dataset, config)
-        steps = max(one_pass, parent.manifest.steps // 4) if parent else _BLIND_PASSES * one_pass
-        config = config.model_copy(update={"max_steps": steps})
+    if not tuner and config.max_steps is None:
+        config = config.model_copy(update={"max_steps": blind_steps(dataset, config, parent)})
     warm = None
     if parent:
         warm = WarmStart(
@@ -175,9 +205,12 @@ def _tune(tuner: Tuner, config: TrainConfig, encoder: "LiveEncoder | None") -> t
     return blend, validation
 
 
+def _same_kind(config: TrainConfig, parent: Run | None) -> bool:
+    return parent is not None and (config.learns or parent.config.model == config.model)
+
+
 def _kept_blend(config: TrainConfig, parent: Run | None) -> Blend:
-    same_kind = parent and (config.learns or parent.config.model == config.model)
-    blend = parent.manifest.blend if parent and same_kind else untuned(config.model)
+    blend = parent.manifest.blend if parent and _same_kind(config, parent) else untuned(config.model)
     return blend if config.keep_seen is None else blend.but(keep_seen=config.keep_seen)
 
 

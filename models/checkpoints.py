@@ -11,9 +11,10 @@ from ..core.arrays import Floats, Ints
 from ..core.errors import UserError
 from ..core.manifest import Record
 from ..core.publishing import replacing
+from .config import CHECKPOINTS
 from .learner import RECENT_WEIGHTS, Learner
 
-BEST, LAST = "checkpoints/best.npz", "checkpoints/last.npz"
+BEST, LAST = f"{CHECKPOINTS}/best.npz", f"{CHECKPOINTS}/last.npz"
 _CLEAR_GAIN = 0.005
 
 
@@ -64,7 +65,8 @@ def _key(variable: keras.Variable) -> str:
 
 
 def save(path: Path, model: Learner, progress: Progress) -> None:
-    arrays = {_key(variable): variable.numpy() for variable in _state(model)}
+    arrays = {_key(variable): variable for variable in _state(model)}
+    # NumPy converts each variable only as it writes it.
     with replacing(path) as partial:
         np.savez(partial, allow_pickle=False, progress=progress.model_dump_json(), **arrays)
 

@@ -12,6 +12,7 @@ Baseline = Literal["neighbours", "popular", "repeat"]
 Family = Literal["desmil", "dcrec", "two-tower"]
 ModelName = Literal[Family, "comirec", "sasrec", Baseline]
 
+CHECKPOINTS = "checkpoints"
 BASELINES: tuple[Baseline, ...] = ("neighbours", "popular", "repeat")
 _FAMILIES: dict[str, Family] = {"dcrec": "dcrec", "sasrec": "dcrec", "two-tower": "two-tower"}
 
@@ -39,12 +40,13 @@ class _Shared(Record):
     bias_learning_rate: float = Field(0.1, ge=0)
     learning_rate: float = Field(0.003, gt=0)
     graph_start: int = Field(6, ge=0)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
     # Stopping
     validate_every: int | None = Field(None, ge=1)
     stop_on: Literal["recall", "ndcg"] = "recall"
     patience: int = Field(3, ge=1)
-    max_steps: int | None = Field(None, ge=1)
+    max_steps: int | None = Field(None, ge=0)
     keep_seen: bool | None = None
 
 
@@ -172,6 +174,7 @@ _PAPER = {
     "bias_learning_rate": 0.0,
     "learning_rate": 0.001,
     "graph_start": 0,
+    "precision": "float32",
 }
 _PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ("desmil", "paper"): _PAPER

@@ -6,15 +6,13 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.dataset import Dataset, Graph
+from ..core.environment import tensorflow_files
 from ..core.ragged import Ragged
 
 
 def _read(path: str) -> bytes:
-    try:
-        with tf.io.gfile.GFile(path, "rb") as file:
-            return bytes(file.read())
-    except tf.errors.OpError as error:
-        raise OSError(error.message) from None
+    with tensorflow_files(), tf.io.gfile.GFile(path, "rb") as file:
+        return bytes(file.read())
 
 
 def open_dataset(path: str | os.PathLike[str]) -> Dataset:

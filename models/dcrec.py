@@ -89,7 +89,7 @@ class Dcrec(Learner):
             network.normalised(tf.gather(embeddings, items)) for items in (batch.target, batch.negatives)
         )
         losses = sampled_softmax(
-            network.queries(network.normalised(p)), targets, negatives, bias[:, 0], batch
+            network.queries(network.normalised(p)), targets, negatives, bias[:, 0], batch, self.operands
         )
         terms["recommendation"] = tf.reduce_mean(losses)
 

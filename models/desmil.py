@@ -59,4 +59,6 @@ class Desmil(Learner):
         negatives = self.encoder.normalised(tf.gather(embeddings, batch.negatives))
         nearest = tf.argmax(tf.reduce_sum(interests * targets[:, None], axis=2), axis=1)
         chosen = tf.reduce_sum(interests * tf.one_hot(nearest, self.settings.interests)[..., None], axis=1)
-        return sampled_softmax(self.encoder.queries(chosen), targets, negatives, bias[:, 0], batch)
+        return sampled_softmax(
+            self.encoder.queries(chosen), targets, negatives, bias[:, 0], batch, self.operands
+        )

@@ -52,4 +52,4 @@ def item_graphs(dataset: Dataset, co_neighbours: int) -> tuple[ItemGraph, ItemGr
     """The transition graph (eq. 5), and the co-interaction graph cut to each item's nearest by cosine."""
     cosine = np.maximum(dataset.vocabulary.table["users"].to_numpy(), 1) ** -0.5
     co_interaction = strongest(dataset.graph("co-interaction"), cosine, co_neighbours)
-    return ItemGraph.with_loops(dataset.graph("transition")), ItemGraph.with_loops(co_interaction)
+    return ItemGraph.with_loops(dataset.graph("transition", thin=True)), ItemGraph.with_loops(co_interaction)

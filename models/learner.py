@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from .encoder import Encoder
+from .precision import operand_type
 from .rows import ROW_OPTIMIZERS, read_rows
 from .sampling import Sampler
 
@@ -32,6 +33,7 @@ class Learner(keras.Model):
         self.bias_optimizer = row_optimizer(
             network.item_bias.shape, config.bias_learning_rate, name="bias_optimizer"
         )
+        self.operands = operand_type(config)
         self.means = [keras.metrics.Mean(name=term) for term in terms]
         self.built = True
         self.compile(optimizer=keras.optimizers.Adam(config.learning_rate, name="adam"), jit_compile=True)

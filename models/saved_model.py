@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
+from ..core.environment import tensorflow_files
 from ..core.vocabulary import Vocabulary
 from .encoder import Encoder
 
@@ -39,8 +40,9 @@ def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, fingerprint: int
     archive.track(table)
     signature = [tf.TensorSpec([None, encoder.settings.history], tf.string, name="item_ids")]
     archive.add_endpoint("serving_default", serve, signature)
-    archive.write_out(str(folder), verbose=False)
-    _write_warm_up(encoder.settings.history, vocabulary, folder / EXTRAS)
+    with tensorflow_files():
+        archive.write_out(str(folder), verbose=False)
+        _write_warm_up(encoder.settings.history, vocabulary, folder / EXTRAS)
 
 
 def _write_warm_up(history: int, vocabulary: Vocabulary, folder: Path) -> None:

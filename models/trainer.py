@@ -1,6 +1,7 @@
 """The training loop: compiled steps, validation, early stopping and checkpoints."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -14,7 +15,7 @@ from rich.progress import Progress as ProgressBar
 
 from ..core.arrays import Bools, Ints
 from ..core.dataset import Dataset
-from ..core.environment import keeping_freed_memory
+from ..core.environment import keeping_freed_memory, tensorflow_files
 from ..core.errors import UserError
 from . import checkpoints
 from .checkpoints import BEST, LAST, Check, Progress
@@ -77,12 +78,12 @@ def compiled_steps(model: Learner, first_step: int = 0) -> Callable[[int], None]
 def start_from_graph(model: Learner, dataset: Dataset) -> None:
     if rounds := model.settings.graph_start:
         table = model.network.embeddings
-        table.assign(smoothed(table.numpy(), dataset.graph("neighbours"), rounds))
+        table.assign(smoothed(table.numpy(), dataset.graph("neighbours", thin=True), rounds))
 
 
 def place_new_items(model: Learner, dataset: Dataset, new: Bools) -> None:
     if model.settings.graph_start and new.any():
-        graph = dataset.graph("neighbours")
+        graph = dataset.graph("neighbours", thin=True)
         for encoder in model.encoders:
             encoder.embeddings.assign(beside_neighbours(encoder.embeddings.numpy(), graph, new))
 
@@ -110,31 +111,40 @@ def fit(
 
     one_pass = steps_per_pass(dataset, config)
     interval = config.validate_every or min(max(2 * one_pass, 20), 2_000)
-    last_step = config.max_steps or _MAX_PASSES * max(one_pass, interval)
+    last_step = _MAX_PASSES * max(one_pass, interval) if config.max_steps is None else config.max_steps
     device = tf.DeviceSpec.from_string(model.encoder.embeddings.value.device).device_type
-    until = f"until validation {config.stop_on} stops rising" if validate else f"for {last_step:,} steps"
+    until = (
+        f"until validation {config.stop_on} stops rising"
+        if validate and last_step
+        else f"for {last_step:,} steps"
+    )
     logger.info("Training %s on the %s, %s", config.model, device, until)
 
     def finished() -> bool:
         # Before one whole pass, a flat stretch says more about the noise than about the model.
         return progress.step >= last_step or progress.stale_checks(since=one_pass) >= config.patience
 
-    take_steps = compiled_steps(model, progress.step)
+    take_steps = None if finished() else compiled_steps(model, progress.step)
     encoder = LiveEncoder(model.encoder)
     started = time.monotonic() - (progress.checks[-1].seconds if progress.checks else 0)
-    with _progress_bar() as bar, closing(tf.summary.create_file_writer(str(folder / "tensorboard"))) as board:
+    with (
+        tensorflow_files(),
+        _progress_bar() as bar,
+        closing(tf.summary.create_file_writer(str(folder / "tensorboard"))) as board,
+    ):
         task = bar.add_task("", total=None if validate else last_step, completed=progress.step)
-        while not finished():
+        while not (progress.checks and finished()):
             step = min(progress.step + interval, last_step)
             model.reset_metrics()
             for done in range(progress.step, step, STEPS_PER_CALL):
                 count = min(STEPS_PER_CALL, step - done)
+                assert take_steps
                 take_steps(count)
                 bar.advance(task, count)
                 if watch:
                     watch(None)
-            terms = {metric.name: float(metric.result()) for metric in model.metrics}
-            if not tf.math.is_finite(sum(terms.values())):
+            terms = {metric.name: float(metric.result()) for metric in model.metrics if step}
+            if not math.isfinite(sum(terms.values())):
                 raise Diverged(
                     f"Training diverged by step {step}; lower the learning rates, with a new --out."
                 )

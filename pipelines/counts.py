@@ -1,6 +1,5 @@
 """Counting training events: first in each partition, then merged into the vocabulary."""
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -61,9 +60,14 @@ def count_partition(path: str, rule: SplitRule, present: int | None) -> dict[str
 
 def write_vocabulary(summaries: list[dict[str, Any]], items: Table | None, path: str) -> dict[str, Any]:
     """Merges the partitions' counts. Equal counts keep the order in which the items first appeared."""
-    tables = (pa.table(files.unspill(summary["counts"])) for summary in summaries)
-    merged = reduce(_add, (table.filter(pc.greater(table["count"], 0)) for table in tables))
-    merged = merged.sort_by([("count", "descending"), ("first", "ascending")]).drop_columns("first")
+    pending: list[pa.Table] = []
+    for summary in summaries:
+        table = pa.table(files.unspill(summary["counts"]))
+        pending.append(table.filter(pc.greater(table["count"], 0)))
+        # Merging at every partition would hash the whole vocabulary each time.
+        if sum(map(len, pending)) > 4 * len(pending[0]):
+            pending = [_summed(pending)]
+    merged = _summed(pending).sort_by([("count", "descending"), ("first", "ascending")]).drop_columns("first")
 
     columns = {"item_id": merged["item_id"]} | _metadata(items, merged["item_id"])
     for name in merged.column_names[1:]:
@@ -73,11 +77,11 @@ def write_vocabulary(summaries: list[dict[str, Any]], items: Table | None, path:
     return {"items": len(merged), "described": int(np.asarray(described).sum())}
 
 
-def _add(left: pa.Table, right: pa.Table) -> pa.Table:
-    totals = [(name, "min" if name == "first" else "sum") for name in left.column_names[1:]]
-    grouped = pa.concat_tables([left, right]).group_by("item_id", use_threads=False).aggregate(totals)
-    ordered = grouped.select(["item_id", *(f"{name}_{total}" for name, total in totals)])
-    return ordered.rename_columns(left.column_names)
+def _summed(tables: list[pa.Table]) -> pa.Table:
+    names = tables[0].column_names
+    totals = [(name, "min" if name == "first" else "sum") for name in names[1:]]
+    grouped = pa.concat_tables(tables).group_by("item_id", use_threads=False).aggregate(totals)
+    return grouped.select(["item_id", *(f"{name}_{total}" for name, total in totals)]).rename_columns(names)
 
 
 def _metadata(items: Table | None, item_ids: pa.ChunkedArray) -> dict[str, Any]:

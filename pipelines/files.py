@@ -56,6 +56,12 @@ def match(patterns: Sequence[str]) -> dict[str, int]:
     return dict(files.values())
 
 
+def match_log(patterns: Sequence[str]) -> dict[str, int]:
+    if not patterns:
+        raise UserError("No log was given; name at least one file of events.")
+    return match(patterns)
+
+
 def open_file(path: str) -> IO[bytes]:
     file: IO[bytes] = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
     return file

@@ -1,10 +1,10 @@
 """The three item graphs, from training events, reduced one range of rows at a time.
 
 Pairs of events outnumber events some fifty to one, so they are never shuffled or spilled. A task reads
-the spilled sequences, keeps the users who touch its range, and counts their pairs by a sparse product.
+the spilled sequences, keeps what lies near the items of its range, and counts pairs by a sparse product.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from operator import add
 
@@ -15,13 +15,13 @@ from scipy import sparse
 from ..core.arrays import Floats, Ints
 from ..core.dataset import BASKET_EVENTS, CO_INTERACTION_KEPT, VOCABULARY, Graph, graph_name
 from ..core.graphs import strongest
-from ..core.ragged import Ragged
+from ..core.ragged import Ragged, offsets_of
 from . import files
 
 NEIGHBOURS_KEPT = 100
 
 _RANGE_EVENTS = 1 << 20
-_EXCERPT_EVENTS = 1 << 24
+_EXCERPT_EVENTS = 1 << 25
 _WINDOW = np.arange(1, 11)
 _NEIGHBOUR_SHIFTS = np.concatenate([_WINDOW, -_WINDOW])
 _NEIGHBOUR_WEIGHTS = np.concatenate([0.85**_WINDOW, 0.5 * 0.85**_WINDOW])
@@ -52,13 +52,16 @@ def write_graphs(task: tuple[int, tuple[int, int]], spills: list[str], folder: s
     counts, users = vocabulary["count"].to_numpy(), vocabulary["users"].to_numpy()
     span = range(low, high)
 
-    transition = neighbours = sparse.csr_array((len(span), len(counts)))
-    for excerpt in _excerpts([f"{path}-sequences" for path in spills], span):
-        nearby = _window_counter(excerpt, span, len(counts))
-        transition = transition + nearby(np.array([1, -1]), np.ones(2))
-        neighbours = neighbours + nearby(_NEIGHBOUR_SHIFTS, _NEIGHBOUR_WEIGHTS)
+    owner, windows = map(
+        np.concatenate, zip(*(_windows(_load(f"{path}-sequences"), span) for path in spills), strict=True)
+    )
+    events = sparse.csr_array(
+        (np.ones(len(owner)), (owner - low, np.arange(len(owner), dtype=np.int32))), (len(span), len(owner))
+    )
+    transition = events @ _weighted(windows[:, [0, len(_WINDOW)]], np.ones(2), len(counts))
+    neighbours = events @ _weighted(windows, _NEIGHBOUR_WEIGHTS, len(counts))
     excerpts = _excerpts([f"{path}-baskets" for path in spills], span)
-    together = reduce(add, (_co_counts(excerpt, span, len(counts)) for excerpt in excerpts), 0 * transition)
+    together = reduce(add, (_co_counts(excerpt, span, len(counts)) for excerpt in excerpts))
 
     # Within a row, cosine ranks as count / sqrt(the column's users) does.
     cosine = np.maximum(users, 1) ** -0.5
@@ -77,6 +80,10 @@ def write_graphs(task: tuple[int, tuple[int, int]], spills: list[str], folder: s
         files.write_parquet(f"{folder}/{graph_name(graph, shard)}", pa.table(columns))
 
 
+def _load(path: str) -> Ragged:
+    return Ragged(**{name: np.asarray(array) for name, array in files.unspill(path).items()})
+
+
 def _positions(rows: Ragged, span: range) -> Ints:
     return np.flatnonzero((rows.values >= span.start) & (rows.values < span.stop))
 
@@ -85,7 +92,7 @@ def _excerpts(paths: list[str], span: range) -> Iterator[Ragged]:
     """The rows that hold an item of `span`, in batches of bounded size."""
     parts = []
     for path in paths:
-        rows = Ragged(**{name: np.asarray(array) for name, array in files.unspill(path).items()})
+        rows = _load(path)
         owners = np.searchsorted(rows.offsets, _positions(rows, span), "right") - 1
         parts.append(rows.take(owners[np.diff(owners, prepend=-1) > 0]))
         if path == paths[-1] or sum(len(part.values) for part in parts) > _EXCERPT_EVENTS:
@@ -93,30 +100,27 @@ def _excerpts(paths: list[str], span: range) -> Iterator[Ragged]:
             parts = []
 
 
-def _window_counter(rows: Ragged, span: range, items: int) -> Callable[[Ints, Floats], sparse.csr_array]:
-    """A function from shifts and their weights to `C[a, b]`: the weight of `b` at those shifts from `a`."""
+def _windows(rows: Ragged, span: range) -> tuple[Ints, Ints]:
+    """The item of each event in `span`, and [events, shifts] the items around it; -1 beyond its user's."""
     positions = _positions(rows, span)
-    owners = np.searchsorted(rows.offsets, positions, "right") - 1
-    first, last = rows.offsets[owners], rows.offsets[owners + 1] - 1
-    ones = np.ones(len(positions))
-    events = sparse.csr_array(
-        (ones, (rows.values[positions] - span.start, np.arange(len(positions)))), (len(span), len(positions))
+    owners = np.searchsorted(rows.offsets, positions, "right")[:, None]
+    others = positions[:, None] + _NEIGHBOUR_SHIFTS
+    inside = (others >= rows.offsets[owners - 1]) & (others < rows.offsets[owners])
+    return rows.values[positions], np.where(inside, rows.values.take(others, mode="clip"), -1)
+
+
+def _weighted(windows: Ints, weights: Floats, items: int) -> sparse.csr_array:
+    """[events, items], with a weight for each column of `windows`."""
+    inside = windows >= 0
+    offsets = offsets_of(inside.sum(axis=1)).astype(np.int32)
+    return sparse.csr_array(
+        (np.broadcast_to(weights, windows.shape)[inside], windows[inside], offsets), (len(windows), items)
     )
-
-    def count(shifts: Ints, weights: Floats) -> sparse.csr_array:
-        others = positions[:, None] + shifts
-        inside = (others >= first[:, None]) & (others <= last[:, None])
-        columns = rows.values.take(others, mode="clip").ravel()
-        offsets = np.arange(len(positions) + 1) * len(shifts)
-        return events @ sparse.csr_array(
-            ((inside * weights).ravel(), columns, offsets), (len(positions), items)
-        )
-
-    return count
 
 
 def _co_counts(rows: Ragged, span: range, items: int) -> sparse.csr_array:
-    matrix = sparse.csr_array((np.ones(len(rows.values)), rows.values, rows.offsets), (len(rows), items))
+    arrays = np.ones(len(rows.values), np.float32), rows.values, rows.offsets.astype(np.int32)
+    matrix = sparse.csr_array(arrays, (len(rows), items))
     return matrix[:, span.start : span.stop].T.tocsr() @ matrix
 
 

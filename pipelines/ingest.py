@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -40,21 +40,18 @@ _TALLIES = 0
 class Log:
     """The log as files of `Sequences`, none of them empty."""
 
-    sources: list[str]
     partitions: list[str]
     timed: bool
     kept: int
     dropped: dict[str, int]
 
 
-def ingest(passes: Passes, patterns: Sequence[str], options: LogOptions) -> Log:
+def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log:
+    """`sizes` has the files in order, as `files.match` gives them."""
     conditions, dropped_ids = (
         list(map(Condition.parse, options.where)),
         _spill_dropped_ids(passes.work, options),
     )
-    sizes = files.match(patterns)
-    if not sizes:
-        raise UserError("No log was given; name at least one file of events.")
     readable = dict(_as_file(*source, passes.work) for source in sizes.items())
     tables = _open_tables(list(readable), options, conditions)
     timed = "time" in tables[0].positions
@@ -89,7 +86,7 @@ def ingest(passes: Passes, patterns: Sequence[str], options: LogOptions) -> Log:
         )
     if rows:
         logger.warning("Dropped rows: %s", reasons)
-    return Log(list(sizes), partitions, timed, kept, dict(rows))
+    return Log(partitions, timed, kept, dict(rows))
 
 
 def _as_file(source: str, size: int, work: str) -> tuple[str, int]:

@@ -52,3 +52,6 @@ class PrepareOptions(LogOptions):
     cutoff: Text = None
     valid_users: float = Field(1.0, gt=0, le=1)
     split_seed: int = Field(0, ge=0)
+
+    def without_paths(self) -> dict[str, object]:
+        return self.model_dump(exclude={"items", "drop_users", "drop_items"})

@@ -13,23 +13,34 @@ from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
 
-from ..core.errors import UserError
+from ..core.environment import cores
+from ..core.errors import UserError, in_one_line
 from . import files
 
 Scatter = Callable[[Any], Iterable[tuple[int, Any]]]
 Gather = Callable[[int, list[Any]], Any]
 
-# A user's mistake travels as data: runners wrap, retry and log an exception, each in its own way.
+# A user's mistake, or a full disk, travels as data: runners wrap, retry and log an exception, each in its own way.
 _MISTAKE = -1
+_MOST_THREADS = 4
+"""Each holds a partition in memory."""
 
 
 def pipeline_options(arguments: Sequence[str]) -> PipelineOptions:
-    options = PipelineOptions(list(arguments))
+    # Dask's runner would put 128 tasks in one partition, and so on one worker.
+    sized = any(
+        argument.startswith(("--dask_npartitions", "--dask_partition_size")) for argument in arguments
+    )
+    on_dask = any("DaskRunner" in argument for argument in arguments)
+    options = PipelineOptions([*arguments, *["--dask_partition_size=1"] * (on_dask and not sized)])
     standard = options.view_as(StandardOptions)
     # With no runner named, Beam downloads a binary. This one works in process and opens no port.
-    standard.runner = standard.runner or "FnApiRunner"
+    if not standard.runner:
+        standard.runner = "FnApiRunner"
+        if not any(argument.startswith("--direct_num_workers") for argument in arguments):
+            options.view_as(DirectOptions).direct_num_workers = min(cores(), _MOST_THREADS)
     return options
 
 
@@ -74,8 +85,8 @@ def _scatter(task: str, scatter: Scatter) -> Iterator[tuple[int, str]]:
     try:
         for key, value in scatter(json.loads(task)):
             yield key, json.dumps(value)
-    except UserError as error:
-        yield _MISTAKE, str(error)
+    except (UserError, OSError) as error:
+        yield _MISTAKE, in_one_line(error)
 
 
 def _gather(group: tuple[int, Iterable[str]], gather: Gather) -> tuple[int, str]:
@@ -84,8 +95,8 @@ def _gather(group: tuple[int, Iterable[str]], gather: Gather) -> tuple[int, str]
         return 0, json.dumps([_MISTAKE, min(values)])
     try:
         return 0, json.dumps([key, gather(key, [json.loads(value) for value in sorted(values)])])
-    except UserError as error:
-        return 0, json.dumps([_MISTAKE, str(error)])
+    except (UserError, OSError) as error:
+        return 0, json.dumps([_MISTAKE, in_one_line(error)])
 
 
 def _write(group: tuple[int, Iterable[str]], path: str) -> str:

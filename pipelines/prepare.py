@@ -6,16 +6,17 @@ from functools import partial
 from typing import Any
 
 from ..core.dataset import VOCABULARY, DatasetManifest, Shard
-from ..core.errors import UserError
+from ..core.errors import TooFewEvents, UserError
 from . import files
 from .counts import count_partition, find_present, write_vocabulary
 from .graphs import item_ranges, write_graphs
 from .ingest import Log, ingest
+from .inputs import Inputs
 from .options import PrepareOptions
 from .passes import Passes
 from .records import write_partition, write_tfds_metadata
 from .splits import SplitRule, find_cutoff
-from .staging import fingerprint, publish, staging
+from .staging import fingerprint, intact, publish, staging
 from .tables import Layout, Table
 from .thinning import thinned
 from .times import DAY, format_time, parse_time
@@ -30,23 +31,31 @@ Summaries = list[dict[str, Any]]
 
 
 def build_dataset(
-    events: Sequence[str],
+    inputs: Inputs,
     out: str,
     options: PrepareOptions,
     beam_options: Sequence[str] = (),
     *,
-    simulated: bool = False,
     min_targets: int = 0,
+    after: int | None = None,
+    min_users: int = 1,
 ) -> DatasetManifest:
-    out = files.absolute(out)
+    """Reuses the dataset in `out` if it has the same recipe.
+
+    With `after`, the split is by time, and holds out nothing from that time or before.
+    """
+    out, recipe = files.absolute(out), inputs.recipe(options, after)
     items = _item_table(options) if options.items else None
     with staging(out) as scratch:
+        stored = intact(out, recipe)
+        if stored and stored.training_targets >= min_targets:
+            logger.info("%s is already prepared", out)
+            return stored
         passes, folder = Passes(f"{scratch}/work", beam_options), f"{scratch}/dataset"
-        log = thinned(
-            passes, ingest(passes, events, options), options.min_item_events, options.min_user_events
-        )
-        rule, reason, summaries = _choose_split(passes, log, options)
-        _check_enough(log, rule, summaries, min_targets)
+        log = ingest(passes, inputs.sources, options)
+        log = thinned(passes, log, options.min_item_events, options.min_user_events)
+        rule, reason, summaries = _choose_split(passes, log, options, after)
+        _check_enough(log, rule, summaries, min_targets, min_users)
 
         write = partial(write_vocabulary, items=items, path=f"{folder}/{VOCABULARY}")
         [vocabulary] = passes.map("vocabulary", [summaries], write)
@@ -64,8 +73,9 @@ def build_dataset(
 
         manifest = DatasetManifest(
             fingerprint=fingerprint(folder),
-            sources=log.sources,
-            simulated=simulated,
+            recipe=recipe,
+            sources=list(inputs.sources),
+            simulated=inputs.simulated,
             split=rule.split,
             split_reason=reason,
             rows=log.kept + sum(log.dropped.values()),
@@ -113,7 +123,9 @@ def _item_table(options: PrepareOptions) -> Table:
     raise failure
 
 
-def _choose_split(passes: Passes, log: Log, options: PrepareOptions) -> tuple[SplitRule, str, Summaries]:
+def _choose_split(
+    passes: Passes, log: Log, options: PrepareOptions, after: int | None
+) -> tuple[SplitRule, str, Summaries]:
     def attempt(rule: SplitRule, reason: str) -> tuple[SplitRule, str, Summaries]:
         present = None
         if log.timed:
@@ -133,6 +145,8 @@ def _choose_split(passes: Passes, log: Log, options: PrepareOptions) -> tuple[Sp
 
     by_last = SplitRule("leave-one-out", valid_users=options.valid_users, seed=seed)
     if not log.timed:
+        if after is not None:
+            raise TooFewEvents("The log has no times.")
         if split == "temporal":
             raise UserError("A temporal split needs times; name their column with --time-col.")
         return attempt(by_last, "the log has no times")
@@ -140,6 +154,8 @@ def _choose_split(passes: Passes, log: Log, options: PrepareOptions) -> tuple[Sp
         cutoff = parse_time(options.cutoff, options.time_unit)
     else:
         [cutoff] = passes.map("cutoff", [log.partitions], partial(find_cutoff, events=log.kept))
+    if after is not None:
+        split, cutoff = "temporal", max(cutoff, after)
     by_time = SplitRule("temporal", cutoff, seed=seed)
     chosen = attempt(by_time, f"events after {format_time(cutoff)} are held out")
     scored = sum(_each(chosen[2], "valid") + _each(chosen[2], "test"))
@@ -148,8 +164,8 @@ def _choose_split(passes: Passes, log: Log, options: PrepareOptions) -> tuple[Sp
     return chosen
 
 
-def _check_enough(log: Log, rule: SplitRule, summaries: Summaries, min_targets: int) -> None:
-    targets = sum(_each(summaries, "targets"))
+def _check_enough(log: Log, rule: SplitRule, summaries: Summaries, min_targets: int, min_users: int) -> None:
+    targets, valid, test = (sum(_each(summaries, key)) for key in ("targets", "valid", "test"))
     remedy = "give a longer log, in which users have events at three or more different times"
     if rule.split == "temporal":
         remedy = "give a longer log, or choose another --cutoff or --split"
@@ -157,10 +173,14 @@ def _check_enough(log: Log, rule: SplitRule, summaries: Summaries, min_targets: 
         remedy = "give a log in which some users have ten or more events, at different times"
     if not _each(summaries, "latest"):
         lack = "no event to train on"
-    elif rule.split != "none" and not (sum(_each(summaries, "valid")) and sum(_each(summaries, "test"))):
+    elif rule.split != "none" and not (valid and test):
         lack = "no user to validate or test on"
+    elif rule.split != "none" and test < min_users:
+        lack = f"only {test} users to test on"
     elif targets < min_targets:
         lack = f"{targets} events to learn from, where {min_targets} are needed"
     else:
         return
-    raise UserError(f"Too few events: the {rule.split} split of these {log.kept:,} leaves {lack}; {remedy}.")
+    raise TooFewEvents(
+        f"Too few events: the {rule.split} split of these {log.kept:,} leaves {lack}; {remedy}."
+    )

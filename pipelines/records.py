@@ -10,7 +10,9 @@ import pyarrow as pa
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
+from ..core.arrays import Ints
 from ..core.dataset import VOCABULARY, Shard, cases_name, records_name
+from ..core.environment import tensorflow_files
 from ..core.ragged import Ragged
 from ..core.vocabulary import Vocabulary
 from . import files
@@ -24,13 +26,12 @@ def write_partition(task: tuple[int, str], rule: SplitRule, shards: int, folder:
     sequences = Sequences.load(path)
     division = rule.divide(sequences)
     vocabulary = Vocabulary(files.read_parquet(f"{folder}/{VOCABULARY}", ["item_id"]))
-    encoded = sequences.encoded(vocabulary)
+    indices = vocabulary.encode(sequences.item_ids)
+    encoded = Ragged(indices[sequences.items.values], sequences.items.offsets)
     training = encoded.filter(division.trains)
 
     for part, spans in division.cases.items():
-        files.write_parquet(
-            f"{folder}/{cases_name(part, shard)}", _cases(sequences, encoded, spans, vocabulary)
-        )
+        files.write_parquet(f"{folder}/{cases_name(part, shard)}", _cases(sequences, encoded, spans, indices))
     users = _write_records(
         f"{folder}/{records_name(shard, shards)}", sequences.user_ids, training, division.training_times
     )
@@ -40,14 +41,12 @@ def write_partition(task: tuple[int, str], rule: SplitRule, shards: int, folder:
     }
 
 
-def _cases(sequences: Sequences, encoded: Ragged, spans: Spans, vocabulary: Vocabulary) -> pa.Table:
+def _cases(sequences: Sequences, encoded: Ragged, spans: Spans, indices: Ints) -> pa.Table:
     # Targets are made distinct before they are encoded, so that two unknown items are two misses.
     distinct = Ragged.from_spans(sequences.items.values, spans.start, spans.end).matrix(
         len(sequences.item_ids)
     )
-    targets = Ragged(
-        vocabulary.encode(sequences.item_ids)[distinct.indices], distinct.indptr.astype(np.int64)
-    )
+    targets = Ragged(indices[distinct.indices], distinct.indptr.astype(np.int64))
     targets = Ragged(targets.values[np.lexsort((targets.values, targets.rows))], targets.offsets)
     return pa.table(
         {
@@ -68,7 +67,7 @@ def _write_records(path: str, user_ids: pa.Array, items: Ragged, times: Ragged) 
     ids, offsets = user_ids.cast(pa.binary()).to_pylist(), items.offsets.tolist()
     item_values, time_values = items.values.tolist(), times.values.tolist()
     users = np.flatnonzero(items.lengths).tolist()
-    with tf.io.TFRecordWriter(path) as writer:
+    with tensorflow_files(), tf.io.TFRecordWriter(path) as writer:
         for user in users:
             user_field[:] = [ids[user]]
             item_field[:] = item_values[offsets[user] : offsets[user + 1]]

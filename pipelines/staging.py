@@ -5,13 +5,15 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import tensorflow as tf
 from apache_beam.io.filesystems import FileSystems
 
 from ..core.dataset import DatasetManifest
+from ..core.errors import UserError
+from ..core.locking import locked
 from ..core.manifest import MANIFEST
 from ..core.publishing import STAGING, occupied
 from . import files
@@ -33,7 +35,9 @@ def check_output(folder: str) -> None:
     """Refuses a folder that holds anything but a dataset, or what an interrupted `prepare` left."""
     names = _names(folder)
     ours = (
-        not names or any(name.startswith(_SCRATCH) for name in names) or DatasetManifest.marks(folder, _read)
+        all(name.startswith(STAGING) for name in names)
+        or any(name.startswith(_SCRATCH) for name in names)
+        or DatasetManifest.marks(folder, _read)
     )
     if os.path.isfile(folder) or not ours:
         raise occupied(folder, "a dataset")
@@ -47,26 +51,35 @@ def _read(path: str) -> bytes:
 def staging(folder: str) -> Iterator[str]:
     """Yields a scratch folder inside `folder`. A failure leaves `folder` as it was."""
     check_output(folder)
-    created = [] if "://" in folder else [path for path in Path(folder, "-").parents if not path.exists()]
-    scratch = f"{folder}/{_SCRATCH}{uuid.uuid4().hex}"
-    FileSystems.mkdirs(scratch)
-    try:
-        yield scratch
-    finally:
-        names = _names(folder)
-        # While a half-replaced dataset has no manifest, the scratch folder is what marks it as ours.
-        if MANIFEST in names or all(name.startswith(_SCRATCH) for name in names):
-            tf.io.gfile.rmtree(scratch)
-        with suppress(OSError):
-            for path in created:
-                path.rmdir()
+    with nullcontext() if "://" in folder else locked(Path(folder)):
+        left, scratch = _names(folder), f"{folder}/{_SCRATCH}{uuid.uuid4().hex}"
+        FileSystems.mkdirs(scratch)
+        try:
+            for name in left:
+                if name.startswith(_SCRATCH):
+                    tf.io.gfile.rmtree(f"{folder}/{name}")
+            yield scratch
+        finally:
+            names = _names(folder)
+            # While a half-replaced dataset has no manifest, the scratch folder is what marks it as ours.
+            if MANIFEST in names or all(name.startswith(STAGING) for name in names):
+                tf.io.gfile.rmtree(scratch)
 
 
 def fingerprint(folder: str) -> str:
     digest = hashlib.sha256()
-    for name in _names(folder):
+    for name in filter(_OWN_FILE.fullmatch, _names(folder)):
         digest.update(name.encode() + files.read_bytes(f"{folder}/{name}"))
     return digest.hexdigest()
+
+
+def intact(folder: str, recipe: str) -> DatasetManifest | None:
+    """The dataset in `folder`, if it has this recipe and its files are as they were written."""
+    try:
+        manifest = DatasetManifest.load(folder, _read)
+    except UserError:
+        return None
+    return manifest if manifest.recipe == recipe and manifest.fingerprint == fingerprint(folder) else None
 
 
 def publish(built: str, folder: str, manifest: DatasetManifest) -> None:
@@ -78,6 +91,3 @@ def publish(built: str, folder: str, manifest: DatasetManifest) -> None:
             tf.io.gfile.remove(f"{folder}/{name}")  # Beam's delete would read the path as a glob.
     for group in (names, [MANIFEST]):
         FileSystems.rename([f"{built}/{name}" for name in group], [f"{folder}/{name}" for name in group])
-    for name in old:
-        if name.startswith(_SCRATCH) and not built.startswith(f"{folder}/{name}/"):
-            tf.io.gfile.rmtree(f"{folder}/{name}")

@@ -128,4 +128,5 @@ def parse_time(text: str, unit: TimeUnit | None = None) -> int:
 
 
 def format_time(nanoseconds: int) -> str:
-    return f"{np.datetime64(nanoseconds // 10**9, 's')}Z"
+    """ISO 8601, exactly."""
+    return f"{np.datetime64(nanoseconds, 'ns')}".rstrip("0").rstrip(".") + "Z"

@@ -61,7 +61,7 @@ class FaissIndex:
 
     def save(self, path: Path) -> None:
         faiss.extract_index_ivf(self.index).nprobe = self.probes
-        faiss.write_index(self.index, str(path))
+        _write(self.index, path)
 
     def search(self, queries: Floats, k: int) -> Ints:
         """A longer list than the index was tuned for gets more cells, in proportion."""
@@ -74,4 +74,10 @@ def save_flat(vectors: Floats, path: Path) -> None:
     """For other programs: the retriever's own exact search reads the item vectors."""
     index = faiss.IndexFlatIP(vectors.shape[1])
     index.add(vectors)
-    faiss.write_index(index, str(path))
+    _write(index, path)
+
+
+def _write(index: faiss.Index, path: Path) -> None:
+    """Faiss's own writer only prints a failure to close its file, which is where a full disk may show."""
+    with path.open("wb") as file:
+        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))

@@ -20,8 +20,8 @@ ALWAYS_EXACT = 20_000
 """Scoring this many items takes no longer than the rest of a request."""
 
 _N, _BATCH, _TIMED = 50, 16, 128
-_WORTHWHILE = 1.5
-"""An index must be this many times as quick as exact search, to be worth any recall."""
+_MOST_CELLS = 1 / 8
+"""Beyond this share of its cells, an index saves too little to be worth any recall."""
 
 
 class IndexReport(Record):
@@ -37,7 +37,10 @@ class IndexReport(Record):
 
 
 def choose_index(exact: Retriever, histories: Ragged, target: float) -> tuple[FaissIndex | None, IndexReport]:
-    """The quickest index that keeps `target` of the lists of `exact`; `None` for exact search."""
+    """The quickest index that keeps `target` of the lists of `exact`; `None` for exact search.
+
+    The clock only reports: the same run gives the same index on any machine.
+    """
     assert exact.model
     slowest = _milliseconds(exact, histories)
     report = IndexReport(
@@ -56,9 +59,8 @@ def choose_index(exact: Retriever, histories: Ragged, target: float) -> tuple[Fa
     if tuned := _fewest_probes(exact, FaissIndex.build(vectors, length), histories, target):
         index, recall = tuned
         milliseconds = _milliseconds(exact.with_index(index), histories)
-        if _WORTHWHILE * milliseconds <= slowest:
-            found = {"probes": index.probes, "recall": recall, "milliseconds": milliseconds}
-            return index, report.model_copy(update=found | {"kind": f"IVF{index.cells},SQ8"})
+        found = {"probes": index.probes, "recall": recall, "milliseconds": milliseconds}
+        return index, report.model_copy(update=found | {"kind": f"IVF{index.cells},SQ8"})
     return None, report
 
 
@@ -82,8 +84,7 @@ def _fewest_probes(
         recalls[probes] = float(shares.mean())
         return bool(shares.mean() - 2 * shares.std() / len(shares) ** 0.5 >= target)
 
-    # Beyond a quarter of the cells, an index saves nothing.
-    ladder = np.unique(np.geomspace(2, max(2, index.cells // 4), 31).astype(int)).tolist()
+    ladder = np.unique(np.geomspace(2, max(2, index.cells * _MOST_CELLS), 31).astype(int)).tolist()
     rung = bisect_left(ladder, True, key=enough)
     return (replace(index, probes=ladder[rung]), recalls[ladder[rung]]) if rung < len(ladder) else None
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -69,17 +70,23 @@ class _ItemEncoder:
         return np.pad(self.item_vectors[histories, :-1], [(0, 0), (0, 0), (0, 1)])
 
 
+def _save(path: Path, array: Floats | Ints) -> None:
+    """Given a real file, NumPy writes through C's buffer and overlooks a full disk when that is flushed."""
+    with path.open("wb") as file:
+        np.lib.format.write_array(SimpleNamespace(write=file.write), array)
+
+
 def write_catalogue(folder: Path, catalogue: Catalogue) -> None:
     pq.write_table(catalogue.vocabulary.table, folder / VOCABULARY)
     graph = catalogue.neighbour_counts
     arrays = graph.data, graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
     for name, array in zip(_NEIGHBOURS, arrays, strict=True):
-        np.save(folder / name, array)
+        _save(folder / name, array)
 
 
 def write_index(folder: Path, exact: Retriever, histories: Ragged, recall_target: float) -> IndexReport:
     assert exact.model
-    np.save(folder / _ITEM_VECTORS, exact.model.item_vectors)
+    _save(folder / _ITEM_VECTORS, exact.model.item_vectors)
     index, report = choose_index(exact, histories, recall_target)
     if index:
         index.save(folder / _INDEX)

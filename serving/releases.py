@@ -4,6 +4,7 @@ import errno
 import hashlib
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from ..core.errors import UserError
@@ -20,6 +21,17 @@ class Measured(Record):
     split: str
     users: int
     metrics: dict[str, float]
+
+
+class Origin(Record):
+    """What `run` made a release from, as digests."""
+
+    job: str
+    """Of the log's content and every option."""
+    settings: str
+    """Of what must stay the same for a later job to continue from this one."""
+    warm_starts: int
+    """How many releases in a row, up to this one, continued from the one before."""
 
 
 class ReleaseManifest(Manifest):
@@ -39,6 +51,7 @@ class ReleaseManifest(Manifest):
     """Whether some of the log's events were kept from this release."""
     steps: int
     measured: Measured | None
+    origin: Origin | None = None
     copy_of: int | None = None
     """The release that a rollback published again as this one."""
     checksums: dict[str, str] = {}  # noqa: RUF012  (Pydantic copies defaults)
@@ -88,10 +101,20 @@ def verified(folder: Path) -> ReleaseManifest:
     return manifest
 
 
-def publish(releases: Path, write: Callable[[Path], ReleaseManifest]) -> Path:
+def older_than_newest(releases: Path, keep: int) -> list[Path]:
+    """The releases that come before the newest `keep` sound ones."""
+    folders = [releases / str(number) for number in numbers(releases)]
+    while len(folders) > keep > 0:
+        with suppress(UserError):
+            verified(folders.pop())
+            keep -= 1
+    return [] if keep else [folder for folder in folders if ReleaseManifest.marks(folder)]
+
+
+def publish(releases: Path, write: Callable[[Path], ReleaseManifest], via: str | None = None) -> Path:
     """Has `write` fill a folder out of sight, and gives that the next number by one rename."""
     check_output(releases)
-    folder = releases / staging_name()
+    folder = releases / (via or staging_name())
     folder.mkdir(parents=True)
     try:
         manifest, checksums = write(folder), _checksums(folder)

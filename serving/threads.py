@@ -1,6 +1,5 @@
 """Spreading a bulk job over the cores, with one thread of the numerical libraries on each."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,11 +9,9 @@ from typing import TypeVar
 import faiss
 from threadpoolctl import ThreadpoolController
 
+from ..core.environment import cores
+
 Task = TypeVar("Task")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

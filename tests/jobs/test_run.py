@@ -41,7 +41,7 @@ def test_the_refit_keeps_the_settings_and_blend_and_says_whose_metrics_it_carrie
     held_out, refit = Run.open(job / "run"), Run.open(job / "final/run")
     manifest = load_release(job / "releases").manifest
     assert refit.dataset.manifest.training_events == held_out.dataset.manifest.kept
-    assert refit.config == held_out.config.model_copy(update={"max_steps": None})
+    assert refit.config == held_out.config.model_copy(update={"max_steps": refit.manifest.steps})
     assert (manifest.blend, manifest.held_out, manifest.steps) == (
         held_out.manifest.blend,
         False,

@@ -42,12 +42,6 @@ def exact_retriever(norms=0.0, spread=0.5):
     return Retriever(catalogue, Blend(), Model(NearbyEncoder(vectors), vectors))
 
 
-@pytest.fixture
-def index_is_quicker(monkeypatch):
-    """No test depends on a clock."""
-    monkeypatch.setattr(index_choice, "_milliseconds", lambda retriever, _: 1 if retriever.model.index else 9)
-
-
 def recall(retriever, histories):
     interests = retriever.model.encoder(histories.padded(1))
     wanted = np.argpartition((interests @ retriever.model.item_vectors.T).max(axis=1), -50)[:, -50:]
@@ -55,7 +49,6 @@ def recall(retriever, histories):
     return np.mean([np.isin(best, listed).mean() for best, listed in zip(wanted, found, strict=True)])
 
 
-@pytest.mark.usefixtures("index_is_quicker")
 @pytest.mark.parametrize(("norms", "spread"), [(0, 0.5), (1.5, 0.5), (1.5, 30)])
 def test_the_target_holds_for_new_histories_however_skewed_the_norms(norms, spread):
     exact = exact_retriever(norms, spread)
@@ -66,13 +59,11 @@ def test_the_target_holds_for_new_histories_however_skewed_the_norms(norms, spre
     assert index or norms
 
 
-def test_exact_search_stays_where_an_index_is_no_quicker(monkeypatch):
-    monkeypatch.setattr(index_choice, "_milliseconds", lambda *_: 1)
-    index, report = choose_index(exact_retriever(), TUNING, 0.5)
+def test_exact_search_stays_where_an_index_would_read_much_of_the_catalogue():
+    index, report = choose_index(exact_retriever(spread=30), TUNING, 0.999)
     assert (index, report.kind, report.recall) == (None, "Flat", 1)
 
 
-@pytest.mark.usefixtures("index_is_quicker")
 def test_a_poor_index_cannot_spoil_a_long_list_or_a_narrow_filter(tmp_path):
     exact, history = exact_retriever(), FRESH.take(np.array([7]))
     replace(choose_index(exact, TUNING, 0.5)[0], probes=1).save(tmp_path / "index")
@@ -100,7 +91,6 @@ def test_a_small_catalogue_exports_with_exact_search(tmp_path, items):
     assert len(answer(release, Request(history=["0"], n=300)).items) == min(300, items - 1)
 
 
-@pytest.mark.usefixtures("index_is_quicker")
 def test_a_release_is_served_through_the_index_that_export_chose(job, tmp_path, monkeypatch):
     monkeypatch.setattr(index_choice, "ALWAYS_EXACT", 0)
     jobs.export(job / "final/run", tmp_path, recall_target=0.5)

@@ -1,0 +1,256 @@
+"""One job of `shortlist run`: which stages it needs, in order, and whether it may publish."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from ..core.dataset import MIN_TARGETS, Dataset
+from ..core.errors import TooFewEvents
+from ..core.manifest import Record, digest
+from ..core.publishing import discard
+from ..evaluation import gate
+from ..evaluation.gate import FEWEST_TEST_USERS, Check, Gate
+from ..evaluation.results import Evaluation
+from ..models.config import TrainConfig
+from ..pipelines.options import PrepareOptions
+from ..pipelines.simulated import Shop
+from ..pipelines.times import parse_time
+from ..serving.release import open_release
+from ..serving.releases import Origin
+from ..serving.retriever import Retriever
+from .evaluating import evaluate_run
+from .exporting import export_run
+from .job_folder import OWN_STAGING, JobFolder
+from .reporting import REPORT, write_report
+from .runs import Run
+from .training import blind_steps, plan_of, train_run
+
+logger = logging.getLogger(__name__)
+
+MOST_WARM_STARTS = 30
+"""Each goes over the old events once more, which would overfit them in the end."""
+_COMPARED_LISTS = 500
+
+
+class Outcome(Record):
+    status: Literal["published", "refused", "unchanged"]
+    release: Path
+    """The one that is live now."""
+    warm_start: bool = False
+    """Whether training continued from the live release."""
+    gate: Gate | None = None
+    """`None` for a folder's first release."""
+    evaluation: Evaluation | None = None
+    """Of this job's held-out fit, if it made one."""
+    seconds: dict[str, float] = {}  # noqa: RUF012  (Pydantic copies defaults)
+    """By stage."""
+
+
+class Job:
+    def __init__(
+        self,
+        folder: JobFolder,
+        patterns: list[str],
+        options: PrepareOptions,
+        beam_options: Sequence[str],
+        config: TrainConfig,
+        parent: Run | None,
+        refit: bool,
+        recall_target: float,
+    ) -> None:
+        from ..pipelines.inputs import Inputs
+
+        if simulated := not patterns:
+            logger.info(
+                "No log was given, so this is a simulated shop: its shoppers and results are not real"
+            )
+            log, items = Shop().write(folder.path / "simulated")
+            patterns, options = [str(log)], options.model_copy(update={"items": str(items)})
+        self.folder, self.options, self.beam_options = folder, options, beam_options
+        self.config, self.parent, self.recall_target = config, parent, recall_target
+        self.refit = refit and options.split != "none"
+        self.inputs = Inputs.find(patterns, options, simulated)
+        self.live_folder, self.live = folder.live() or (folder.releases, None)
+        self.seconds = defaultdict[str, float](float)
+
+    def run(self, fresh: bool, force: bool) -> Outcome:
+        origin = self._origin()
+        if self.live and self.folder.has_published(origin.job, self.live) and not self._redo(fresh):
+            logger.info("The log and the options are those of a release that was already published")
+            return Outcome(status="unchanged", release=self.live_folder)
+
+        unseen = self._unseen_events()
+        base = None if fresh else self._base(origin, unseen)
+        fitted, evaluation = self._first_fit(base, unseen)
+        checks = self._compare(fitted, evaluation, unseen is not None)
+        if self.refit and (force or all(check.passed for check in checks)):
+            fitted = self._refit(fitted)
+        verdict = self._gate(fitted, checks, unseen is not None) if self.live else None
+
+        release = self.live_folder
+        if publishes := force or not verdict or verdict.passed:
+            if not self.refit:
+                discard(self.folder.final)
+            if base and self.live and self.live.origin:
+                origin = origin.model_copy(update={"warm_starts": self.live.origin.warm_starts + 1})
+            with self._timed("export"):
+                release = export_run(
+                    fitted, self.folder.releases, self.recall_target, evaluation, origin, OWN_STAGING
+                )
+        return Outcome(
+            status="published" if publishes else "refused",
+            release=release,
+            warm_start=base is not None,
+            gate=verdict,
+            evaluation=evaluation,
+            seconds={stage: round(seconds, 2) for stage, seconds in self.seconds.items()},
+        )
+
+    def _origin(self) -> Origin:
+        reading = self.options.without_paths() | {"cutoff": None, "shards": None}
+        start = self.parent.manifest.fingerprint if self.parent else None
+        settings = digest(
+            self.config, reading, self.refit, start, self.inputs.dropped_users, self.inputs.simulated
+        )
+        job = digest(settings, self.inputs.recipe(self.options), self.recall_target)
+        return Origin(job=job, settings=settings, warm_starts=0)
+
+    def _redo(self, fresh: bool) -> bool:
+        return bool(fresh and self.live and self.live.origin and self.live.origin.warm_starts)
+
+    @cached_property
+    def _splits_by_time(self) -> bool:
+        return self.options.split in ("auto", "temporal")
+
+    def _unseen_events(self) -> Dataset | None:
+        """A dataset that holds out only events which the live release has not trained on, if enough are."""
+        if not self.live:
+            return None
+        if self._splits_by_time and self.live.trained_through:
+            through, cutoff = parse_time(self.live.trained_through, None), self.options.cutoff
+            if not cutoff or parse_time(cutoff, self.options.time_unit) >= through:
+                try:
+                    return self._prepare(self.folder.path, self.options, through)
+                except TooFewEvents:
+                    pass
+        logger.info(
+            "Too few held-out events are known to be new to the live release to compare recall with it "
+            f"({FEWEST_TEST_USERS} test users are needed); the gate falls back on sanity checks"
+        )
+        return None
+
+    def _base(self, origin: Origin, unseen: Dataset | None) -> Run | None:
+        """The live release's run, if training may continue from it."""
+        if not self.live:
+            return None
+        needs_no_split = self.options.split == "none" or (
+            self.refit and self._splits_by_time and not self.options.cutoff
+        )
+        if not self.live.origin or self.live.origin.settings != origin.settings:
+            reason = "the options or the users to drop are not the live release's"
+        elif self.live.origin.warm_starts >= MOST_WARM_STARTS:
+            reason = f"the last {MOST_WARM_STARTS} releases were warm starts"
+        elif not unseen and not needs_no_split:
+            reason = "the live release may have trained on the events that this split holds out"
+        elif run := self.folder.run_of(self.live):
+            logger.info("Continuing from %s", self.live_folder)
+            return self.folder.set_aside(run)
+        else:
+            reason = "the live release's run is gone"
+        logger.info("Training afresh, since %s", reason)
+        return None
+
+    def _first_fit(self, base: Run | None, unseen: Dataset | None) -> tuple[Run, Evaluation | None]:
+        if base and not unseen and self.refit:
+            return base, None
+        dataset, config = unseen or self._prepare(self.folder.path, self.options), self.config
+        if base and unseen and unseen.manifest.trained_through == base.manifest.trained_through:
+            config = config.model_copy(update={"max_steps": 0})
+        report = self.folder.path / REPORT
+        report.unlink(missing_ok=True)
+        fitted = self._train(self.folder.path, dataset, config, base or self.parent)
+        if dataset.manifest.split == "none":
+            return fitted, None
+        with self._timed("evaluate"):
+            evaluation = evaluate_run(fitted)
+            write_report(fitted, evaluation, report)
+        return fitted, evaluation
+
+    def _refit(self, fitted: Run) -> Run:
+        logger.info("Refitting on every event")
+        dataset = self._prepare(
+            self.folder.final, self.options.model_copy(update={"split": "none", "cutoff": None})
+        )
+        steps = blind_steps(dataset, self.config, fitted)
+        config = self.config.model_copy(update={"max_steps": min(steps, self.config.max_steps or steps)})
+        return self._train(self.folder.final, dataset, config, fitted)
+
+    def _prepare(self, stage: Path, options: PrepareOptions, after: int | None = None) -> Dataset:
+        from ..models.dataset import open_dataset
+        from ..pipelines.prepare import build_dataset
+
+        with self._timed("prepare"):
+            build_dataset(
+                self.inputs,
+                str(stage / "dataset"),
+                options,
+                self.beam_options,
+                min_targets=MIN_TARGETS if self.config.learns else 0,
+                after=after,
+                min_users=1 if after is None else FEWEST_TEST_USERS,
+            )
+        self.folder.mark()
+        return open_dataset(stage / "dataset")
+
+    def _train(self, stage: Path, dataset: Dataset, config: TrainConfig, parent: Run | None) -> Run:
+        self.folder.make_way(stage / "run", plan_of(dataset, config, parent), self.live)
+        with self._timed("train"):
+            return train_run(dataset, stage / "run", config, parent)
+
+    @cached_property
+    def _live_retriever(self) -> Retriever:
+        """By exact search, as a run's is."""
+        assert self.live
+        return open_release(self.live_folder, self.live).retriever.with_index(None)
+
+    def _compare(self, fitted: Run, evaluation: Evaluation | None, unseen: bool) -> list[Check]:
+        if not self.live or not evaluation:
+            return []
+        checks = [gate.against_popular(evaluation)]
+        if unseen:
+            with self._timed("gate"):
+                cases = fitted.test_cases.with_history()
+                checks.append(
+                    gate.against_live(fitted.retriever(), self._live_retriever, cases, evaluation.headline)
+                )
+        return checks
+
+    def _gate(self, fitted: Run, checks: list[Check], compared: bool) -> Gate:
+        from ..models.dataset import training_histories
+
+        if all(check.passed for check in checks):
+            with self._timed("gate"):
+                retrievers = fitted.retriever(), self._live_retriever
+                checks = checks + gate.sanity(*retrievers)
+                if not compared:
+                    checks.append(
+                        gate.like_live(*retrievers, training_histories(fitted.dataset, _COMPARED_LISTS))
+                    )
+        for check in checks:
+            logger.info(
+                "Gate, %s: %s (%s)", check.name, "passed" if check.passed else "FAILED", check.finding
+            )
+        return Gate(compared=compared, checks=checks)
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds[stage] += time.monotonic() - started
