@@ -18,7 +18,7 @@ def _not_about_bigquery(record: logging.LogRecord) -> bool:
 
 
 def _not_about_workers(record: logging.LogRecord) -> bool:
-    """Beam's runner warns that workers in memory are not parallel. They are threads, and NumPy lets them be."""
+    """Beam warns that workers in memory are not parallel. They are threads, which NumPy lets run."""
     return not str(record.msg).startswith("If direct_num_workers")
 
 

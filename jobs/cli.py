@@ -140,7 +140,10 @@ def run(
     warm_start: WarmStart = None,
     recall_target: RecallTarget = RECALL_TARGET,
 ) -> None:
-    """Prepare, train, evaluate, refit and export; exit with 3 if the gate refuses. Beam's options follow '--'."""
+    """Prepare, train, evaluate, refit and export. Beam's options follow '--'.
+
+    In a folder that has a release, it continues from that, and exits with status 3 if the gate refuses.
+    """
     outcome = jobs.run(**_arguments(context))
     if json:
         print(outcome.model_dump_json(exclude={"evaluation": {"slices", "baseline_figures", "gains"}}))

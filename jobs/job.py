@@ -75,7 +75,8 @@ class Job:
         self.config, self.parent, self.recall_target = config, parent, recall_target
         self.refit = refit and options.split != "none"
         self.inputs = Inputs.find(patterns, options, simulated)
-        self.live_folder, self.live = folder.live() or (folder.releases, None)
+        live = folder.live()
+        self.live_folder, self.live = (live[0], live[1]) if live else (folder.releases, None)
         self.seconds = defaultdict[str, float](float)
 
     def run(self, fresh: bool, force: bool) -> Outcome:

@@ -31,7 +31,7 @@ def report(run: PathLike, out: PathLike | None = None) -> Path:
 def write_report(run: Run, evaluation: Evaluation, path: Path) -> Path:
     from ..evaluation.report import render
 
-    training = _training(run) if run.config.learns else None
+    training = _training(run) if run.manifest.steps else None
     page = render(evaluation, run.dataset.manifest, run.retriever(), run.test_cases.with_history(), training)
     write_whole(path, page.encode())
     logger.info("Report: %s", path)

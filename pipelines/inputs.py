@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from ..core.id_lists import read_id_lines
 from ..core.manifest import digest
 from ..core.publishing import local_path
 from . import files
+from .formats import format_of, is_compressed
 from .options import PrepareOptions
 
 _BLOCK_BYTES = 1 << 22
@@ -41,12 +41,12 @@ class Inputs:
         return digest(self.content, options.without_paths(), *more)
 
 
-def _content(path: str) -> tuple[list[str], str]:
-    """With the suffixes, which decide how the file is read."""
+def _content(path: str) -> object:
+    """With what the name says about how to read it."""
     if path.startswith(files.TFDS):
-        return [], path
+        return path
     hashed = hashlib.sha256()
     with files.open_file(path) as file:
         while block := file.read(_BLOCK_BYTES):
             hashed.update(block)
-    return PurePosixPath(path).suffixes[-2:], hashed.hexdigest()
+    return format_of(path), is_compressed(path), hashed.hexdigest()

@@ -22,7 +22,7 @@ from . import files
 Scatter = Callable[[Any], Iterable[tuple[int, Any]]]
 Gather = Callable[[int, list[Any]], Any]
 
-# A user's mistake, or a full disk, travels as data: runners wrap, retry and log an exception, each in its own way.
+# A mistake or a full disk travels as data: runners wrap, retry and log an exception, each in its own way.
 _MISTAKE = -1
 _MOST_THREADS = 4
 """Each holds a partition in memory."""

@@ -80,4 +80,4 @@ def save_flat(vectors: Floats, path: Path) -> None:
 def _write(index: faiss.Index, path: Path) -> None:
     """Faiss's own writer only prints a failure to close its file, which is where a full disk may show."""
     with path.open("wb") as file:
-        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]

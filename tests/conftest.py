@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from shortlist import jobs
+from shortlist.jobs.cli import main
 from shortlist.pipelines.simulated import Shop
 from tests.helpers import TINY, TINY_DCREC
 
@@ -39,3 +41,16 @@ def real_data():
     if not os.environ.get("SHORTLIST_DATA"):
         pytest.skip("SHORTLIST_DATA names no folder of real logs")
     return Path(os.environ["SHORTLIST_DATA"])
+
+
+@pytest.fixture
+def shortlist(capfd):
+    """Runs a command line, and returns its exit status, output and errors."""
+
+    def call(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, *capfd.readouterr()
+
+    yield call
+    logging.getLogger("shortlist").handlers.clear()

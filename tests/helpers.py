@@ -6,8 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from shortlist.core.dataset import DatasetManifest
 from shortlist.jobs import prepare
+from shortlist.jobs.runs import Run, RunManifest
 from shortlist.models.dataset import open_dataset
+from shortlist.pipelines.staging import fingerprint
+from shortlist.serving.releases import numbers, verified
 
 SHORTLIST = str(Path(sys.executable).with_name("shortlist"))
 MARKUP = """<img src=x onerror="document.title='run'"><b>Tea</b> & $x$"""
@@ -78,3 +82,36 @@ def assert_same_weights(first, second):
     assert first.keys() == second.keys()
     for name in first:
         np.testing.assert_array_equal(first[name], second[name], err_msg=name)
+
+
+def release_content(release):
+    """The manifest, its checksums and the encoder's tensors, less timings and the graph's numbered names."""
+    import tensorflow as tf
+
+    manifest = verified(release).model_dump(exclude={"index": {"milliseconds", "exact_milliseconds"}})
+    files = {
+        name: value
+        for name, value in manifest["checksums"].items()
+        if not name.endswith(".pb") and not name.startswith("variables/")
+    }
+    saved = tf.train.load_checkpoint(f"{release}/variables/variables")
+    tensors = {
+        name: saved.get_tensor(name).tobytes()
+        for name in saved.get_variable_to_shape_map()
+        if "VARIABLE_VALUE" in name
+    }
+    assert tensors
+    return manifest | {"checksums": files, "tensors": tensors}
+
+
+def assert_whole(folder):
+    """Whatever has a manifest under `folder`, outside unfinished work, has all its files."""
+    for stage in (folder, folder / "final"):
+        if DatasetManifest.marks(stage / "dataset"):
+            assert DatasetManifest.load(stage / "dataset").fingerprint == fingerprint(str(stage / "dataset"))
+    for run in (folder / "run", folder / "final/run", folder / "previous"):
+        if RunManifest.marks(run):
+            assert best_weights(run)
+            assert len(Run.open(run).vocabulary)
+    for number in numbers(folder / "releases"):
+        verified(folder / "releases" / str(number))

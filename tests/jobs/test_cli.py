@@ -1,26 +1,11 @@
 import gzip
 import json
-import logging
 
 import pytest
 
 from shortlist.jobs import UserError, prepare, train
-from shortlist.jobs.cli import main
 from shortlist.jobs.settings import parse_assignments, resolve_config
 from tests.helpers import random_events, snapshot, write_csv
-
-
-@pytest.fixture
-def shortlist(capfd):
-    """Runs a command line, and returns its exit status, output and errors."""
-
-    def call(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        return stop.value.code, *capfd.readouterr()
-
-    yield call
-    logging.getLogger("shortlist").handlers.clear()
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +97,7 @@ MISTAKES = {
     "run good.csv --model dcrec --set interests=2 --out job": "not a setting of dcrec",
     "run good.csv --model dcrec --set heads=3 --out job": "multiple of heads",
     "run good.csv --model sasrec --set graph_views=true --out job": "use --model dcrec",
+    "run good.csv --keep-releases 1 --out job": "at least 2",
     "run good.csv --recall-target 98 --out job": "--recall-target",
     "train job/dataset --out new --warm-start JOB/run --model dcrec": "cannot change family",
     "evaluate JOB/run --negatives 100": "all or pop100",

@@ -1,0 +1,42 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+from shortlist.core.dataset import Cases
+from shortlist.core.ragged import Ragged
+from shortlist.core.vocabulary import Vocabulary
+from shortlist.evaluation import gate
+from shortlist.serving.blend import Blend, Catalogue
+from shortlist.serving.retriever import Model, Retriever
+
+ITEMS = 600
+HISTORIES = Ragged.from_lists([[item] for item in range(ITEMS)])
+CASES = Cases(np.arange(ITEMS), HISTORIES, Ragged.from_lists([[(item + 1) % ITEMS] for item in range(ITEMS)]))
+
+
+def chain(ids=range(ITEMS), step=1, vectors=None):
+    """A retriever for which id `k` leads to the 50 from `k + step` on, whatever their indices."""
+    ids = np.array(ids)
+    index, counts = np.argsort(ids), np.zeros((ITEMS, ITEMS), "f4")
+    for ahead in range(50):
+        counts[np.arange(ITEMS), index[(ids + step + ahead) % ITEMS]] = 50 - ahead
+    vocabulary = Vocabulary(pa.table({"item_id": ids.astype(str), "count": np.ones(ITEMS)}))
+    model = None if vectors is None else Model(None, vectors)
+    return Retriever(Catalogue(vocabulary, sparse.csr_array(counts)), Blend(neighbours=1), model)
+
+
+@pytest.mark.parametrize(("step", "passes"), [(1, True), (200, False)])
+def test_items_are_matched_by_id_and_not_by_index(step, passes):
+    candidate, live = chain(step=step), chain(np.random.default_rng(0).permutation(ITEMS))
+    recall = gate.against_live(candidate, live, CASES, "recall@10")
+    assert recall.finding.startswith(f"recall@10 is {passes:.4f} against 1.0000")
+    checks = [recall, gate.like_live(candidate, live, HISTORIES), gate.sanity(candidate, live)[-1]]
+    assert [check.passed for check in checks] == [passes] * 3
+
+
+@pytest.mark.parametrize(("noise", "passes"), [(1, True), (0.01, False), (np.nan, False)])
+def test_collapsed_vectors_fail(noise, passes):
+    vectors = 1 + noise * np.random.default_rng(0).normal(size=(ITEMS, 9))
+    checks = {check.name: check.passed for check in gate.sanity(chain(vectors=vectors), chain())}
+    assert checks == {"catalogue": True, "vectors": passes, "pairs": True}
