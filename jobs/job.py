@@ -76,7 +76,8 @@ class Job:
         self.refit = refit and options.split != "none"
         self.inputs = Inputs.find(patterns, options, simulated)
         live = folder.live()
-        self.live_folder, self.live = (live[0], live[1]) if live else (folder.releases, None)
+        self.live_folder = live[0] if live else folder.releases
+        self.live = live[1] if live else None
         self.seconds = defaultdict[str, float](float)
 
     def run(self, fresh: bool, force: bool) -> Outcome:

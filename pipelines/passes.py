@@ -69,6 +69,9 @@ class Passes:
                 | "Collect" >> beam.GroupByKey()
                 | "Write" >> beam.Map(_write, results_path)
             )
+        # Dask's runner connects anew for each pipeline, and never hangs up.
+        if client := getattr(pipeline.result, "client", None):
+            client.close()
         results = sorted(json.loads(files.read_bytes(results_path)), key=lambda result: result[0])
         if results[0][0] == _MISTAKE:
             raise UserError(results[0][1])

@@ -8,7 +8,7 @@ from grpc._server import _Server
 from shortlist.jobs import UserError, prepare
 from tests.helpers import random_events, write_csv
 
-ROWS = random_events(users=24, longest=10)
+ROWS = random_events(users=40)
 
 
 @pytest.fixture(scope="module")
@@ -17,13 +17,13 @@ def local(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runners")
     logs = [write_csv(folder / f"log-{part}.csv", ROWS[part::3]) for part in range(3)]
     serial = ["--direct_num_workers=1"]
-    return logs, prepare(logs, folder / "dataset", split="users", shards=12, beam_options=serial)
+    return logs, prepare(logs, folder / "dataset", split="users", shards=24, beam_options=serial)
 
 
 def assert_equals_local(local, out, beam_options):
     logs, expected = local
     assert any(shard.targets == 0 for shard in expected.shards)
-    assert prepare(logs, out, split="users", shards=12, beam_options=beam_options) == expected
+    assert prepare(logs, out, split="users", shards=24, beam_options=beam_options) == expected
 
 
 def test_threads(local, tmp_path):
@@ -33,7 +33,10 @@ def test_threads(local, tmp_path):
 def test_a_dask_cluster_of_two_processes(local, tmp_path):
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
-        options = ["--runner=DaskRunner", f"--dask_client_address={cluster.scheduler_address}"]
+        options = [
+            "--runner=apache_beam.runners.dask.dask_runner.DaskRunner",
+            f"--dask_client_address={cluster.scheduler_address}",
+        ]
         assert_equals_local(local, tmp_path / "dataset", options)
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
         with pytest.raises(UserError, match="'noon'"):
