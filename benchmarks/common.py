@@ -1,5 +1,6 @@
 """What the benchmarks share: the real logs, timed commands and Markdown tables."""
 
+import http.client
 import json
 import os
 import subprocess
@@ -9,16 +10,28 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 SHORTLIST = Path(sys.executable).with_name("shortlist")
+
+
+_FILES = {
+    "ml-latest-small": "ratings.csv",
+    "movietweetings": "ratings.dat",
+    "online-retail": "invoices.csv.gz",
+}
+READING = {
+    "movietweetings": {"columns": "user,item,rating,time"},
+    "online-retail": {"session_col": "InvoiceNo", "where": "Quantity>0"},
+}
+"""The options that a log needs to be read."""
 
 
 def real_log(name: str) -> Path:
     """A log under the folder that SHORTLIST_DATA names; docs/benchmarks.md says where each comes from."""
     if "SHORTLIST_DATA" not in os.environ:
         sys.exit("Set SHORTLIST_DATA to the folder of real logs.")
-    return Path(
-        os.environ["SHORTLIST_DATA"], name, "ratings.csv" if name == "ml-latest-small" else "events.csv.gz"
-    )
+    return Path(os.environ["SHORTLIST_DATA"], name, _FILES.get(name, "events.csv.gz"))
 
 
 class Cost(NamedTuple):
@@ -31,14 +44,38 @@ class Cost(NamedTuple):
 
 def timed(*arguments: object) -> Cost:
     """The wall time and peak memory of one `shortlist` command, start-up included."""
-    started = time.monotonic()
-    command = [SHORTLIST, *map(str, arguments)]
+    return timed_process(SHORTLIST, *arguments)
+
+
+def timed_process(*arguments: object) -> Cost:
+    started, command = time.monotonic(), list(map(str, arguments))
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         log = process.stderr.read() if process.stderr else ""
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(log)
     return Cost(time.monotonic() - started, usage.ru_maxrss / 2**20)
+
+
+def request_latency(releases: Path, items: int) -> str:
+    """One connection, one request at a time, 10 items of history."""
+    rng, seconds = np.random.default_rng(0), []
+    with subprocess.Popen(
+        [SHORTLIST, "serve", releases, "--port", "0"], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            address = next(line for line in server.stderr if line.startswith("Serving")).split("//")[1]
+            connection = http.client.HTTPConnection(address.strip())
+            for history in rng.integers(items // 2, size=(1_000, 10)):
+                started = time.monotonic()
+                connection.request(
+                    "POST", "/v1/recommend", json.dumps({"history": [f"sku-{k}" for k in history]})
+                )
+                assert len(json.load(connection.getresponse())["items"]) == 50
+                seconds.append(time.monotonic() - started)
+        finally:
+            server.terminate()
+    return "{:.1f} ms, p99 {:.1f}".format(*1e3 * np.quantile(seconds, [0.5, 0.99]))
 
 
 def step_milliseconds(take_steps: Callable[[int], None], count: int) -> float:

@@ -1,44 +1,19 @@
 """Each command and the endpoint, on simulated logs of two sizes and on one with a bot."""
 
-import http.client
-import json
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.common import SHORTLIST, header, row, timed
+from benchmarks.common import header, request_latency, row, timed
 from shortlist.pipelines.simulated import Shop
 
 SHOPS = {
     "100k events, 3k items": Shop(users=7_000, items=3_000, events=100_000, seed=1),
     "1.5M events, 60k items": Shop(users=100_000, items=60_000, events=1_500_000, seed=1),
 }
-
-
-def request_latency(releases: Path, items: int) -> str:
-    """One connection, one request at a time, 10 items of history."""
-    rng, seconds = np.random.default_rng(0), []
-    with subprocess.Popen(
-        [SHORTLIST, "serve", releases, "--port", "0"], stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            address = next(line for line in server.stderr if line.startswith("Serving")).split("//")[1]
-            connection = http.client.HTTPConnection(address.strip())
-            for history in rng.integers(items // 2, size=(1_000, 10)):
-                started = time.monotonic()
-                connection.request(
-                    "POST", "/v1/recommend", json.dumps({"history": [f"sku-{k}" for k in history]})
-                )
-                assert len(json.load(connection.getresponse())["items"]) == 50
-                seconds.append(time.monotonic() - started)
-        finally:
-            server.terminate()
-    return "{:.1f} ms, p99 {:.1f}".format(*1e3 * np.quantile(seconds, [0.5, 0.99]))
 
 
 def main() -> None:

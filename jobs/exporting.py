@@ -69,6 +69,7 @@ def export_run(
             origin=origin,
         )
 
+    logger.info("Exporting %s", run.folder)
     folder = publish(releases, write, via)
     logger.info("Published %s", folder)
     return folder

@@ -26,6 +26,13 @@ def graph_tensor(dataset: Dataset, graph: Graph) -> tf.SparseTensor:
     return tf.SparseTensor(np.column_stack(edges.coords).astype(np.int64), edges.data, edges.shape)
 
 
+def untuned(elements: tf.data.Dataset) -> tf.data.Dataset:
+    """Freeing an iterator waits for its autotuning thread, which may sleep for up to a minute."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return elements.with_options(options)
+
+
 def read_shard(path: tf.Tensor) -> tf.data.Dataset:
     """One element: the shard's `item_index` and `time`, each ragged [users, events]."""
     features = dict.fromkeys(("item_index", "time"), tf.io.RaggedFeature(tf.int64))
@@ -35,6 +42,6 @@ def read_shard(path: tf.Tensor) -> tf.data.Dataset:
 
 def training_histories(dataset: Dataset, users: int) -> Ragged:
     """The training events of the first `users`, who are a fair sample: users are in the order of a hash."""
-    records = next(iter(tf.data.TFRecordDataset(dataset.record_paths).batch(users)))
+    records = next(iter(untuned(tf.data.TFRecordDataset(dataset.record_paths).batch(users))))
     items = tf.io.parse_example(records, {"item_index": tf.io.RaggedFeature(tf.int64)})["item_index"]
     return Ragged(items.values.numpy().astype(np.int32), items.row_splits.numpy().astype(np.int64))

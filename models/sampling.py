@@ -12,9 +12,10 @@ import tensorflow as tf
 
 from ..core.arrays import Floats, Ints
 from ..core.dataset import Dataset
+from ..core.environment import cores
 from ..core.ragged import offsets_of
 from .config import TrainConfig
-from .dataset import read_shard
+from .dataset import read_shard, untuned
 
 # Independent streams of random numbers.
 OFFSET, ORDER, LOOKAHEAD, DROPOUT, NEGATIVES, WALKS, NORMAL = range(7)
@@ -126,9 +127,9 @@ class Sampler(ABC):
                 lambda step, examples: self.batch(shard, examples, first_event, step), _parallel_batches()
             )
 
-        return shards.enumerate(passes * len(used) + visits).flat_map(visit).prefetch(8)
+        return untuned(shards.enumerate(passes * len(used) + visits).flat_map(visit).prefetch(8))
 
 
 def _parallel_batches() -> int | None:
     """One thread outruns a step on the CPU, but not one on a GPU. The order is the same either way."""
-    return tf.data.AUTOTUNE if tf.config.list_physical_devices("GPU") else None
+    return cores() if tf.config.list_physical_devices("GPU") else None

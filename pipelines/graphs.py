@@ -19,12 +19,13 @@ from ..core.ragged import Ragged, offsets_of
 from . import files
 
 NEIGHBOURS_KEPT = 100
+WINDOW, DISTANCE_DECAY, BACKWARD_SHARE = 10, 0.85, 0.5
 
 _RANGE_EVENTS = 1 << 20
 _EXCERPT_EVENTS = 1 << 25
-_WINDOW = np.arange(1, 11)
+_WINDOW = np.arange(1, WINDOW + 1)
 _NEIGHBOUR_SHIFTS = np.concatenate([_WINDOW, -_WINDOW])
-_NEIGHBOUR_WEIGHTS = np.concatenate([0.85**_WINDOW, 0.5 * 0.85**_WINDOW])
+_NEIGHBOUR_WEIGHTS = np.concatenate([DISTANCE_DECAY**_WINDOW, BACKWARD_SHARE * DISTANCE_DECAY**_WINDOW])
 
 
 def baskets(sequences: Ragged, items: int) -> Ragged:
