@@ -18,8 +18,9 @@ from shortlist.pipelines.simulated import Shop
 
 def measure(dataset: Path, model: str, **settings: int) -> tuple[float, float]:
     """Milliseconds a step, and targets a second."""
-    config = resolve_config(model, None, None, settings, None)
-    milliseconds = step_milliseconds(compiled_steps(Dcrec(open_dataset(dataset), config)), 150)
+    data = open_dataset(dataset)
+    config = resolve_config(model, None, None, settings, None).sized_for(data.manifest)
+    milliseconds = step_milliseconds(compiled_steps(Dcrec(data, config)), 150)
     return milliseconds, 1e3 * config.targets_per_step / milliseconds
 
 

@@ -29,7 +29,7 @@ MODELS, SIZES, CHECKED_STEPS, CHECKED_VALUES = (
 
 
 def export(dataset: Dataset, name: str, size: int, folder: Path) -> None:
-    config = resolve_config(name, None, None, {"batch_size": size}, None)
+    config = resolve_config(name, None, None, {"batch_size": size}, None).sized_for(dataset.manifest)
     model = LEARNERS[config.family](dataset, config)
     batch, step = (
         next(iter(model.sampler.batches())),

@@ -1,6 +1,6 @@
 """Two nights of `run`, killed at random moments of each stage, and on a disk that fills at random sizes.
 
-Usage: python -m benchmarks.interruptions ROUNDS. The full disk is a tmpfs, so it needs the right to mount one.
+Usage: python -m benchmarks.interruptions ROUNDS. It needs the right to mount a tmpfs.
 """
 
 import shutil

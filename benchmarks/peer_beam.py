@@ -1,6 +1,6 @@
 """`prepare --split none` as Beam's guide would have it: one element for each event, and for each pair.
 
-Usage: python -m benchmarks.peer_beam EVENTS.parquet OUT. It writes the TFRecords, the counts and the three graphs.
+Usage: python -m benchmarks.peer_beam EVENTS.parquet OUT. It writes the TFRecords and the three graphs.
 """
 
 import heapq

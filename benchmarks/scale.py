@@ -1,4 +1,7 @@
-"""Simulated logs up to the DESMIL paper's Industrial shape. Usage: python -m benchmarks.scale beam|sizes FOLDER."""
+"""Simulated logs up to the DESMIL paper's Industrial shape.
+
+Usage: python -m benchmarks.scale beam|sizes FOLDER.
+"""
 
 import json
 import sys

@@ -16,13 +16,14 @@ DEPTH = max(CUTOFFS) + 1
 class Scorer:
     """Scores rankings of fixed lists of items, such as one pool under many blends."""
 
-    def __init__(self, item_index: Ints, cases: Cases) -> None:
+    def __init__(self, item_index: Ints, cases: Cases, shares: Floats | None = None) -> None:
         self._targets = targets = cases.targets
         self._hits = case, column = np.nonzero(targets.known().holds(item_index))
         keys = (targets.rows << 32) + targets.values
         order = np.argsort(keys)
         self._hit_target = order[np.searchsorted(keys[order], (case << 32) + item_index[case, column])]
-        self._case_weight = cases.shares / cases.shares.sum()
+        shares = cases.shares if shares is None else shares
+        self._case_weight = shares / shares.sum()
 
     def ranks(self, scores: Floats) -> Ints:
         """Each target's rank, or `DEPTH` for a miss. A target ranks after the items that it ties.

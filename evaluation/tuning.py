@@ -1,21 +1,20 @@
 """Choosing the blend, the popularity half-life and the treatment of seen items, on validation cases."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 from ..core.arrays import Floats
 from ..core.dataset import Dataset
 from ..serving.blend import Blend, Catalogue
-from ..serving.ranking import MODEL, NEIGHBOURS, POPULAR, REPEAT
+from ..serving.ranking import MODEL, NEIGHBOURS, REPEAT
 from ..serving.retriever import Retriever
 from .metrics import Scorer, measure
 
-TUNING_CASES = 6_000
-
-_POOL = 160
-_SHAPE = {"decay": (0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
+_FEWEST_CASES, _MOST_CASES, _SCORES = 6_000, 20_000, 400_000_000
+_POOL, _HEAVIEST = 160, 1e3
+_SHAPE = {"decay": (0.35, 0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
 _WEIGHTS = {
     "neighbours": (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 16.0),
     "popularity": (0.0, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 16.0),
@@ -28,6 +27,7 @@ _BASELINES = {
     "repeat": {"repeats": 1.0, "popularity": 1e-4},
 }
 
+Grid = Mapping[str, Sequence[float | None]]
 Assemble = Callable[[Blend], Retriever]
 
 
@@ -38,13 +38,14 @@ def untuned(model: str) -> Blend:
 
 def merit(metrics: Mapping[str, float]) -> float:
     """Recall is the aim; NDCG keeps the head of the list in order, and makes the choice less noisy."""
-    return metrics["recall@50"] + metrics["ndcg@50"] / 3
+    return metrics["recall@50"] + metrics["ndcg@50"]
 
 
 class Tuner:
     def __init__(self, catalogue: Catalogue, dataset: Dataset, keep_seen: bool | None = None) -> None:
         self.catalogue = catalogue
-        self.cases = dataset.cases("valid", TUNING_CASES).with_history().sample(TUNING_CASES)
+        most = min(max(_SCORES // len(catalogue), _FEWEST_CASES), _MOST_CASES)
+        self.cases = dataset.cases("valid", most).with_history().sample(most)
         self._histories = self.cases.histories.known()
         self._choices = [keep_seen] if keep_seen is not None else [False, True][: 1 + self._any_repeat()]
 
@@ -82,39 +83,58 @@ class Tuner:
             blends = [self._climb(self._counting, blend, _WEIGHTS) for blend in blends]
         return self._best(blends)
 
-    def blend(self, assemble: Assemble) -> Blend:
-        """The second climb draws its pool from near the first one's answer."""
-        grid = _WEIGHTS | _SHAPE
+    def blend(self, assemble: Assemble | None = None) -> Blend:
+        """With no `assemble`, of counting alone. The second climb starts with a better pool."""
+        assemble, grid = assemble or self._counting, dict[str, Sequence[float | None]](_WEIGHTS | _SHAPE)
+        grid["model"] = (0.25, 0.5, 0.7, 1.4, 2.0)
+        if half_lives := self.catalogue.vocabulary.half_lives:
+            grid |= {"half_life": half_lives, "trend": (0.0, 0.2, 0.4, 0.6, 0.8)}
         return self._climb(assemble, self._climb(assemble, self.start, grid), grid)
 
-    def _climb(self, assemble: Assemble, blend: Blend, grid: Mapping[str, Sequence[float]]) -> Blend:
+    def _climb(self, assemble: Assemble, blend: Blend, grid: Grid) -> Blend:
         """Coordinate ascent over `grid`, re-ranking a deep list that the retriever gives under `blend`."""
-        histories, retriever = self._histories, assemble(blend)
-        items = retriever.retrieve(histories, _POOL).item_index
-        scorer, cold = Scorer(items, self.cases), (histories.lengths == 0)[:, None]
-        unit = blend.but(neighbours=1.0, popularity=1.0, repeats=1.0)
-        terms = np.moveaxis(assemble(unit).terms(histories, items), 2, 0).copy()
-        model = np.where(items >= 0, terms[MODEL], -np.inf)
+        lists = assemble(blend).retrieve(self._histories, _POOL)
+        # No blend changes the figures of the other cases.
+        rows = np.flatnonzero(
+            self.cases.targets.known().holds(lists.item_index).any(axis=1) & (self._histories.lengths > 0)
+        )
+        if not len(rows):
+            return blend
+        items, histories = lists.item_index[rows], self._histories.take(rows)
+        scorer = Scorer(items, self.cases.take(rows), self.cases.shares[rows])
+        model = np.where(items >= 0, lists.terms[rows, :, MODEL], -np.inf)
+        repeats = self._counting(Blend(repeats=1.0)).terms(histories, items)[..., REPEAT].copy()
 
         @cache
         def affinity(decay: float) -> Floats:
-            undiscounted = self._counting(unit.but(decay=decay, discount=0.0, repeats=0.0))
+            undiscounted = self._counting(Blend(neighbours=1.0, decay=decay, discount=0.0))
             return np.expm1(undiscounted.terms(histories, items)[..., NEIGHBOURS])
 
-        @cache
+        @lru_cache(2)
         def neighbours(decay: float, discount: float) -> Floats:
             return np.log1p(affinity(decay) * self.catalogue.discounts(discount)[items])
+
+        @lru_cache(2)
+        def popularity(half_life: int | None, trend: float) -> Floats:
+            return self.catalogue.popularity(half_life, trend)[items]
 
         @cache
         def merit_of(trial: Blend) -> float:
             scores = model + trial.neighbours * neighbours(trial.decay, trial.discount)
-            scores += np.where(cold, 1, np.float32(trial.popularity)) * terms[POPULAR]
-            return merit(scorer.metrics(scores + trial.repeats * terms[REPEAT], [50]))
+            scores += trial.popularity * popularity(trial.half_life, trial.trend) + trial.repeats * repeats
+            return merit(scorer.metrics(scores, [50]))
 
         while True:
             before = blend
             for name, values in grid.items():
                 if name != "repeats" or blend.keep_seen:
-                    blend = max([blend, *(blend.but(**{name: value}) for value in values)], key=merit_of)
+                    blend = max([blend, *(_moved(blend, name, value) for value in values)], key=merit_of)
             if blend == before:
                 return blend
+
+
+def _moved(blend: Blend, name: str, value: float | None) -> Blend:
+    """The model's weight is always 1, so it rises as all the others fall."""
+    if name == "model" and value:
+        return blend.but(**{name: min(getattr(blend, name) / value, _HEAVIEST) for name in _WEIGHTS})
+    return blend.but(**{name: value})

@@ -57,7 +57,8 @@ SplitSeed = Annotated[int, Option(help="Changes which users validate and test.")
 Shards = Annotated[int | None, Option(help="Partitions of the log. By default, one per 24 MB of text.")]
 
 Model = Annotated[
-    Text, Option(help="desmil, dcrec, comirec, sasrec, two-tower, neighbours, popular or repeat.")
+    Text,
+    Option(help="sasrec (the default), dcrec, desmil, comirec, two-tower, neighbours, popular or repeat."),
 ]
 Preset = Annotated[Text, Option(help="default or paper.")]
 Config = Annotated[Text, Option(help="A YAML or JSON file of training settings.")]

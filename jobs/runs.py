@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from ..models.live import LiveEncoder
 
 PLAN, HISTORY = "config.json", "history.json"
+_LEAST_CASES, _MOST_SCORES = 10_000, 20_000_000_000
+"""Exact search scores every item for every test case, so a large log is tested on a sample."""
 
 
 class Plan(Record):
@@ -104,7 +106,8 @@ class Run:
             raise UserError(
                 f"{self.folder} trained on every event, so none is left to test; name a held-out run."
             )
-        return self.dataset.cases("test")
+        most = max(_LEAST_CASES, _MOST_SCORES // self.dataset.manifest.items)
+        return self.dataset.cases("test", users=most).sample(most)
 
     @cached_property
     def catalogue(self) -> Catalogue:

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from ..core.errors import UserError
-from ..models.config import ENCODER_SETTINGS, SWITCHES, TrainConfig, preset_settings
+from ..models.config import DEFAULT_MODEL, ENCODER_SETTINGS, SWITCHES, TrainConfig, preset_settings
 from .paths import PathLike
 
 
@@ -53,7 +53,10 @@ def resolve_config(
         key: value for key, value in named.items() if value is not None
     }
 
-    kind = {key: chosen.get(key, getattr(inherited or TrainConfig(), key)) for key in ("model", "preset")}
+    kind = {
+        key: chosen.get(key, getattr(inherited or TrainConfig(model=DEFAULT_MODEL), key))
+        for key in ("model", "preset")
+    }
     base = preset_settings(**kind)
     if inherited and all(getattr(inherited, key) == value for key, value in kind.items()):
         base = inherited.model_dump(exclude={"max_steps"})
@@ -74,7 +77,7 @@ def resolve_config(
         if not inherited.learns:
             raise UserError(f"A {inherited.model} run has no weights to warm-start from; name a model's run.")
         for key in ENCODER_SETTINGS:
-            if getattr(resolved, key) != getattr(inherited, key):
+            if getattr(resolved.sized_like(inherited), key) != getattr(inherited, key):
                 raise UserError(
                     f"A warm start cannot change {key} from {getattr(inherited, key)}; leave it as it is."
                 )

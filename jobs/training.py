@@ -68,7 +68,7 @@ def stored_plan(folder: Path) -> Plan | None:
 
 def plan_of(dataset: Dataset, config: TrainConfig, parent: Run | None) -> Plan:
     return Plan(
-        config=config,
+        config=(config.sized_like(parent.config) if parent else config).sized_for(dataset.manifest),
         dataset_fingerprint=dataset.manifest.fingerprint,
         warm_start_fingerprint=parent.manifest.fingerprint if parent else None,
     )
@@ -92,6 +92,7 @@ def _train_run(
     dataset: Dataset, folder: Path, config: TrainConfig, parent: Run | None, watch: "Watch | None"
 ) -> Run:
     plan, stored = plan_of(dataset, config, parent), stored_plan(folder)
+    config = plan.config
     if stored and stored != plan:
         raise UserError(
             f"{folder} holds a run of other data or settings; choose another --out, or delete it."
@@ -199,7 +200,8 @@ def _tune(tuner: Tuner, config: TrainConfig, encoder: "LiveEncoder | None") -> t
     validation = measure(assemble(blend), tuner.cases)
     logger.info(
         f"Blend chosen on validation data (recall@50 {validation['recall@50']:.4f}): "
-        f"neighbours x {blend.neighbours:g}, popularity x {blend.popularity:g}, repeats x {blend.repeats:g}; "
+        f"neighbours x {blend.neighbours:.3g}, popularity x {blend.popularity:.3g}, "
+        f"repeats x {blend.repeats:.3g}; "
         f"seen items are {'kept' if blend.keep_seen else 'dropped'}"
     )
     return blend, validation

@@ -74,15 +74,16 @@ def tune(
             f"{start.model} has nothing that 'train' does not tune already; name a model that learns."
         )
     idle = {*fixed, *SWITCHES.get(start.model, {}), *start.idle_settings}
+
+    from ..models.dataset import open_dataset
+
+    data = open_dataset(dataset)
+    start = start.sized_for(data.manifest)
     space = {
         key: sorted({*values, getattr(start, key)}, key=lambda value: value or 0)
         for key, values in SEARCH_SPACES[start.family].items()
         if key not in idle
     }
-
-    from ..models.dataset import open_dataset
-
-    data = open_dataset(dataset)
     if data.manifest.split == "none":
         raise UserError(f"{dataset} has no validation cases; prepare it with another --split.")
     study = _open_study(

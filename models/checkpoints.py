@@ -15,7 +15,7 @@ from .config import CHECKPOINTS
 from .learner import RECENT_WEIGHTS, Learner
 
 BEST, LAST = f"{CHECKPOINTS}/best.npz", f"{CHECKPOINTS}/last.npz"
-_CLEAR_GAIN = 0.005
+_CLEAR_GAIN, _NOISE = 0.005, 0.01
 
 
 class Check(Record):
@@ -39,10 +39,9 @@ class Progress(Record):
 
     @property
     def best(self) -> Check:
-        """The first check with the highest score; without validation, the last."""
-        if not self.checks[-1].validation:
-            return self.checks[-1]
-        return max(self.checks, key=lambda check: check.validation[self.stop_on])
+        """The last check that was within noise of the highest score until then."""
+        scores = np.array([check.validation.get(self.stop_on, 0.0) for check in self.checks])
+        return self.checks[np.flatnonzero(scores >= (1 - _NOISE) * np.maximum.accumulate(scores))[-1]]
 
     def stale_checks(self, since: int) -> int:
         """How many of the latest checks, from step `since` on, have brought no clear gain."""

@@ -1,10 +1,10 @@
 """Training settings and their presets. Imports no TensorFlow, so that a mistake is reported at once."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from ..core.dataset import CO_INTERACTION_KEPT
+from ..core.dataset import CO_INTERACTION_KEPT, DatasetManifest
 from ..core.manifest import Record
 
 Preset = Literal["default", "paper"]
@@ -12,9 +12,14 @@ Baseline = Literal["neighbours", "popular", "repeat"]
 Family = Literal["desmil", "dcrec", "two-tower"]
 ModelName = Literal[Family, "comirec", "sasrec", Baseline]
 
+DEFAULT_MODEL: ModelName = "sasrec"
+AUTO = 0
+_LARGE_CATALOGUE, _SHORT_LOG = 500_000, 300_000
 CHECKPOINTS = "checkpoints"
 BASELINES: tuple[Baseline, ...] = ("neighbours", "popular", "repeat")
 _FAMILIES: dict[str, Family] = {"dcrec": "dcrec", "sasrec": "dcrec", "two-tower": "two-tower"}
+
+Size = Annotated[int, BeforeValidator(lambda value: AUTO if value == "auto" else value), Field(ge=0)]
 
 
 class _Shared(Record):
@@ -23,7 +28,7 @@ class _Shared(Record):
     seed: int = Field(0, ge=0, lt=2**31)
 
     # The encoder
-    dim: int = Field(64, ge=2)
+    dim: Size = 64
     history: int = Field(20, ge=1)
     positions_from: Literal["newest", "oldest"] = "newest"
     temperature: float | None = Field(0.15, gt=0)
@@ -31,7 +36,7 @@ class _Shared(Record):
     # Examples
     batch_size: int = Field(512, ge=2)
     lookahead: int = Field(2, ge=1)
-    negatives: int = Field(512, ge=1)
+    negatives: Size = 512
     negative_sampler: Literal["root-count", "log-uniform"] = "root-count"
 
     # Optimisers
@@ -77,14 +82,15 @@ class _Desmil(Record):
 
 class _Dcrec(Record):
     # The Transformer
-    layers: int = Field(1, ge=1)
+    layers: Size = 1
     heads: int = Field(2, ge=1)
     ffn_width: int = Field(128, ge=1)
     norm_first: bool = True
-    input_dropout: float = Field(0.4, ge=0, lt=1)
+    profile: float = Field(1.0, ge=0)
+    input_dropout: float = Field(0.3, ge=0, lt=1)
     dropout: float = Field(0.2, ge=0, lt=1)
     attention_dropout: float = Field(0.0, ge=0, lt=1)
-    average_steps: int = Field(300, ge=1)
+    average_steps: int = Field(600, ge=1)
 
     # Graph views
     graph_views: bool = True
@@ -109,9 +115,27 @@ class TrainConfig(_Dcrec, _Desmil, _Histories, _Shared):
 
     @model_validator(mode="after")
     def _heads_divide_dim(self) -> Self:
-        if self.family == "dcrec" and self.dim % self.heads:
-            raise ValueError(f"dim ({self.dim}) must be a multiple of heads ({self.heads})")
+        if self.family == "dcrec" and (self.dim or 64) % self.heads:
+            raise ValueError(f"dim ({self.dim or 'auto'}) must be a multiple of heads ({self.heads})")
         return self
+
+    def sized_like(self, parent: "TrainConfig") -> Self:
+        """A warm start's weights settle the encoder's size."""
+        return self._settled(dim=parent.dim, layers=parent.layers)
+
+    def sized_for(self, data: DatasetManifest) -> Self:
+        # More negatives and a second layer rank better and cost time, which a short log can spare.
+        short = data.training_targets < _SHORT_LOG
+        return self._settled(
+            dim=64 if data.items > _LARGE_CATALOGUE else 128,
+            layers=2 if short else 1,
+            negatives=min(4_096 if short else 1_024, 2 ** (data.items // 2).bit_length()),
+        )
+
+    def _settled(self, **sizes: int) -> Self:
+        return self.model_copy(
+            update={key: size for key, size in sizes.items() if getattr(self, key) == AUTO}
+        )
 
     @property
     def learns(self) -> bool:
@@ -161,7 +185,7 @@ class TrainConfig(_Dcrec, _Desmil, _Histories, _Shared):
 ENCODER_SETTINGS = (
     *("family", "dim", "history", "positions_from", "temperature", "item_optimizer"),
     *("interests", "attention_width", "pool_positions"),
-    *("layers", "heads", "ffn_width", "norm_first", "graph_views"),
+    *("layers", "heads", "ffn_width", "norm_first", "profile", "graph_views"),
 )
 """A warm start cannot change these, for they decide what the stored weights mean."""
 
@@ -195,12 +219,13 @@ _PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         "patience": 7,
     },
     ("dcrec", "default"): {
-        "dim": 128,
+        "dim": AUTO,
+        "layers": AUTO,
         "history": 32,
-        "temperature": 0.085,
+        "temperature": 0.1,
         "batch_size": 1024,
         "lookahead": 1,
-        "negatives": 2048,
+        "negatives": AUTO,
         "item_learning_rate": 0.05,
         "bias_learning_rate": 0.05,
         "learning_rate": 0.005,
@@ -214,6 +239,7 @@ _PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         "layers": 2,
         "ffn_width": 256,
         "norm_first": False,
+        "profile": 0.0,
         "input_dropout": 0.5,
         "dropout": 0.5,
         "attention_dropout": 0.5,

@@ -92,6 +92,9 @@ class Transformer(keras.layers.Layer):
         self.input_norm = LayerNorm(config.dim, name="input_norm")
         self.blocks = [Block(config, rng, f"block_{number}") for number in range(config.layers)]
         self.output_norm = LayerNorm(config.dim, name="output_norm") if config.norm_first else None
+        if config.profile:
+            fading = keras.initializers.Constant(np.log(0.8) * np.arange(config.history))
+            self.profile_logits = self.add_weight((config.history,), fading, name="profile_logits")
         self.built = True
 
     def states(
@@ -106,12 +109,26 @@ class Transformer(keras.layers.Layer):
         visible = (distance >= 0) & (distance <= position[:, :, None])
         if self.positions is not None:
             embeddings += tf.gather(self.positions.value, position)
-        states = drop(self.input_norm.call(embeddings), self.settings.input_dropout)
+        states = inputs = drop(self.input_norm.call(embeddings), self.settings.input_dropout)
         for block in self.blocks:
             if last_only and block is self.blocks[-1]:
                 distance, visible = distance[-1:], visible[:, -1:]
             states = block.states(states, distance, visible, drop)
-        return self.output_norm.call(states) if self.output_norm else states
+        states = self.output_norm.call(states) if self.output_norm else states
+        return self._with_profile(states, inputs, distance, visible) if self.settings.profile else states
+
+    def _with_profile(
+        self, states: tf.Tensor, inputs: tf.Tensor, distance: tf.Tensor, visible: tf.Tensor
+    ) -> tf.Tensor:
+        """Adds the history's items, weighted by distance alone, in a share that training cannot shrink.
+
+        It keeps a query near what the user has chosen, where the blocks would memorise short histories.
+        """
+        weights = tf.where(
+            visible, tf.exp(tf.gather(self.profile_logits.value, tf.maximum(distance, 0))), 0.0
+        )
+        own, profile = (tf.math.l2_normalize(part, -1) for part in (states, tf.matmul(weights, inputs)))
+        return self.settings.dim**0.5 * (own + self.settings.profile * profile)
 
 
 def _times(values: tf.Tensor, weights: keras.Variable) -> tf.Tensor:

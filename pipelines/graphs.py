@@ -19,7 +19,7 @@ from ..core.ragged import Ragged, offsets_of
 from . import files
 
 NEIGHBOURS_KEPT = 100
-WINDOW, DISTANCE_DECAY, BACKWARD_SHARE = 10, 0.85, 0.5
+WINDOW, DISTANCE_DECAY, BACKWARD_SHARE = 10, 0.85, 0.2
 
 _RANGE_EVENTS = 1 << 20
 _EXCERPT_EVENTS = 1 << 25

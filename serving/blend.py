@@ -1,9 +1,9 @@
 """What counting knows about items, and the weights that add it to a model's score.
 
-    score = model + neighbours * log(1 + 50 K) + popularity * log(1 + recent count) + repeats * log(1 + R)
+    score = model + neighbours * log(1 + 20 K) + popularity * P + repeats * log(1 + R)
 
 K sums the neighbour graph's rows for the latest history items, and R counts the item in the history;
-in both, older events count for less.
+in both, older events count for less. P is log(1 + recent count) - trend * log(1 + count).
 """
 
 from dataclasses import dataclass
@@ -29,6 +29,8 @@ class Blend(Record):
     """A neighbour's weight is divided by its count to this power."""
     half_life: int | None = None
     """Of popularity, in days."""
+    trend: float = Field(0.0, ge=0, le=1)
+    """For popularity, the recent count is divided by the all-time count to this power."""
     keep_seen: bool = False
 
     def but(self, **changes: float | None) -> "Blend":
@@ -46,10 +48,10 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.vocabulary)
 
-    def popularity(self, half_life: int | None) -> Floats:
+    def popularity(self, half_life: int | None, trend: float = 0.0) -> Floats:
         """[items]. A trace of the all-time count orders the items that nobody has touched lately."""
         recent = self.vocabulary.recent_counts(half_life) + 1e-3 * self.vocabulary.counts
-        return np.log1p(recent).astype(np.float32)
+        return (np.log1p(recent) - trend * np.log1p(self.vocabulary.counts)).astype(np.float32)
 
     def discounts(self, power: float) -> Floats:
         """[items] each item's count to the power `-power`."""

@@ -143,7 +143,7 @@ def _boosts(counting: Counting, pool: _Pool, place: int) -> tuple[np.float32, np
     near = again = np.float32(0)
     if pool.affinity[place]:
         affinity = pool.affinity[place] * counting.neighbour_scale[pool.item[place]]
-        near = counting.neighbour_weight * np.log(np.float32(1) + np.float32(50) * affinity)
+        near = counting.neighbour_weight * np.log(np.float32(1) + np.float32(20) * affinity)
     if pool.repeats[place]:
         again = counting.repeat_weight * np.log1p(pool.repeats[place])
     return near, again
@@ -211,7 +211,7 @@ def rank(
         pool, own = _pool(counting, history, found[row].ravel(), len(bans)), interests[row]
         for item in bans:
             pool.state[_enter(pool, item)] |= _BANNED
-        popular = counting.popularity_weight if len(history) else np.float32(1)
+        popular = counting.popularity_weight
         base = np.empty(pool.size[0], np.float32)
         scores, items = np.full(n, -np.inf, np.float32), np.full(n, -1, np.int32)
         alone_scores, alone_items = scores.copy(), items.copy()
@@ -269,7 +269,7 @@ def terms_of(
     for row in range(len(items)):
         history = histories.values[histories.offsets[row] : histories.offsets[row + 1]]
         pool = _pool(counting, history, items[row], 0)
-        popular = counting.popularity_weight if len(history) else np.float32(1)
+        popular = counting.popularity_weight
         for at, item in enumerate(items[row]):
             if item >= 0:
                 terms[row, at, MODEL] = _best_interest(interests[row], vectors, item)[0]

@@ -16,7 +16,7 @@ from .ranking import Counting, Rows, Shortlists
 from .threads import side_by_side
 
 _CHUNK_ROWS, _CHUNK_DEPTH = 256, 1 << 18
-_LENDER_DISCOUNT = 0.6
+_LENDER_DISCOUNT = 0.4
 _LEAST_SPARE = 64
 """An index is searched deeper by the number of banned items, up to this or to n."""
 _INDEXED_SHARE = 0.25
@@ -47,7 +47,7 @@ class Model:
 def index_vectors(item_vectors: Floats, catalogue: Catalogue, blend: Blend) -> Floats:
     """Item vectors whose last coordinate, the bias, also carries the blend's popularity term."""
     vectors = np.array(item_vectors)
-    vectors[:, -1] += blend.popularity * catalogue.popularity(blend.half_life)
+    vectors[:, -1] += blend.popularity * catalogue.popularity(blend.half_life, blend.trend)
     return vectors
 
 
@@ -76,7 +76,7 @@ class Retriever:
 
     def __init__(self, catalogue: Catalogue, blend: Blend, model: Model | None = None) -> None:
         self.catalogue, self.blend, self.model = catalogue, blend, model
-        graph, popularity = catalogue.neighbour_counts, catalogue.popularity(blend.half_life)
+        graph, popularity = catalogue.neighbour_counts, catalogue.popularity(blend.half_life, blend.trend)
         self._counting = Counting(
             offsets=frozen(graph.indptr, np.int64),
             neighbour=frozen(graph.indices, np.int32),
@@ -95,6 +95,14 @@ class Retriever:
 
     def with_index(self, index: Index | None) -> "Retriever":
         return Retriever(self.catalogue, self.blend, self.model and replace(self.model, index=index))
+
+    @cached_property
+    def _fallback(self) -> "Retriever":
+        return Retriever(self.catalogue, Blend(popularity=1.0, half_life=self.blend.half_life))
+
+    def _for(self, histories: Ragged) -> "Retriever":
+        """The histories are all empty, or none is."""
+        return self if len(histories.values) else self._fallback
 
     @cached_property
     def _most_popular(self) -> Ints:
@@ -118,14 +126,14 @@ class Retriever:
         banned, lists = self._banned(histories, exclude, keep_seen), _empty_lists(len(histories), n)
 
         def fill(rows: Ints) -> None:
-            part = self._retrieve(histories.take(rows), banned.take(rows), allowed or self._everything, n)
+            chunk = histories.take(rows)
+            part = self._for(chunk)._retrieve(chunk, banned.take(rows), allowed or self._everything, n)
             _copy_rows(part, lists, rows)
 
         _in_chunks(fill, histories.lengths, n + banned.lengths)
         return lists
 
     def _retrieve(self, histories: Ragged, banned: Ragged, allowed: Allowed, n: int) -> Shortlists:
-        """The histories are all empty, or none is."""
         interests = self.interests(histories)
         index = self.model.index if self.model and interests.size else None
         if index is None or allowed.share < _INDEXED_SHARE:
@@ -163,7 +171,7 @@ class Retriever:
             found = search_exactly(self._vectors, self._offsets, interests, depth, allowed.items)
         else:
             popular = self._most_popular
-            if len(histories.values) and not self.blend.popularity:
+            if not self.blend.popularity:
                 popular = np.arange(len(popular), dtype=np.int32)
             # Reads no further down the list than the filter makes it.
             popular = popular[: depth + round((1 - allowed.share) * len(popular))]
@@ -184,7 +192,7 @@ class Retriever:
         def fill(rows: Ints) -> None:
             chunk, part = histories.take(rows), terms[rows]
             arrays = self.interests(chunk), _rows(chunk), frozen(items[rows], np.int32)
-            ranking.terms_of(self._counting, self._vectors, *arrays, part)
+            ranking.terms_of(self._for(chunk)._counting, self._vectors, *arrays, part)
             terms[rows] = part
 
         _in_chunks(fill, histories.lengths, np.full(len(items), items.shape[1]))

@@ -16,8 +16,16 @@ from shortlist.serving.releases import numbers, verified
 SHORTLIST = str(Path(sys.executable).with_name("shortlist"))
 MARKUP = """<img src=x onerror="document.title='run'"><b>Tea</b> & $x$"""
 DAY = 86_400
-TINY = {"dim": 16, "history": 6, "attention_width": 8, "batch_size": 64, "negatives": 32, "interests": 3}
-TINY_DCREC = {"dim": 16, "history": 6, "ffn_width": 24, "batch_size": 60, "negatives": 32}
+TINY = {
+    "model": "desmil",
+    "dim": 16,
+    "history": 6,
+    "attention_width": 8,
+    "batch_size": 64,
+    "negatives": 32,
+    "interests": 3,
+}
+TINY_DCREC = {"dim": 16, "layers": 1, "history": 6, "ffn_width": 24, "batch_size": 60, "negatives": 32}
 
 
 def write_csv(path, rows, header=("user_id", "item_id", "timestamp")):

@@ -78,7 +78,7 @@ MISTAKES = {
     "run good.csv --cutoff 1999-01-01 --out job": "no event to train on",
     "run good.csv --model bert --out job": "'desmil'",
     "run good.csv --set intrests=3 --out job": "intrests: unknown",
-    "run good.csv --set interests=0 --out job": "interests",
+    "run good.csv --model desmil --set interests=0 --out job": "interests",
     "run good.csv --set interests --out job": "KEY=VALUE",
     "run good.csv --config missing.yaml --out job": "missing.yaml cannot be read",
     "run good.csv --out mine": "holds something other",
@@ -172,7 +172,7 @@ def test_the_stages_chain_by_hand_and_titles_stay_text(shortlist, home, tmp_path
 
 def test_later_sources_of_settings_win(tmp_path):
     (tmp_path / "config.yaml").write_text(
-        "preset: paper\ndim: 8\nhistory: 9\nweighting: off\nlearning_rate: 1e-2\n"
+        "model: desmil\npreset: paper\ndim: 8\nhistory: 9\nweighting: off\nlearning_rate: 1e-2\n"
     )
     settings = parse_assignments(["history=5", "seed=1", "validate_every=null"])
     config = resolve_config(None, None, tmp_path / "config.yaml", settings, seed=2)

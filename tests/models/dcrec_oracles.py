@@ -22,7 +22,7 @@ def last_state(weights, history, config):
     states, places = weights["embeddings"][history], np.arange(len(history))
     if config.positions_from == "oldest":
         states = states + weights["transformer/positions"][places]
-    states = layer_norm(weights, "input_norm", states)
+    states = inputs = layer_norm(weights, "input_norm", states)
     for block in (f"block_{number}" for number in range(config.layers)):
         own = {key.split("/")[1]: value for key, value in weights.items() if key.startswith(f"{block}/")}
         for part, layer in (("attention", attention), ("network", network)):
@@ -30,7 +30,11 @@ def last_state(weights, history, config):
                 states = states + layer(own, layer_norm(weights, f"{block}_{part}_norm", states), config)
             else:
                 states = layer_norm(weights, f"{block}_{part}_norm", states + layer(own, states, config))
-    return (layer_norm(weights, "output_norm", states) if config.norm_first else states)[-1]
+    state = (layer_norm(weights, "output_norm", states) if config.norm_first else states)[-1]
+    if not config.profile:
+        return state
+    profile = np.exp(weights["transformer/profile_logits"][places[::-1]]) @ inputs
+    return np.sqrt(config.dim) * (unit(state) + config.profile * unit(profile))
 
 
 def attention(own, inputs, config):

@@ -22,8 +22,22 @@ ITEMS = 7
 # Two rows of four, as (user, start, end).
 PREFIXES = [(0, 0, 1), (0, 0, 2), (0, 0, 3), (2, 0, 1), (3, 0, 1), (3, 0, 2), (4, 1, 2), (4, 1, 3)]
 NEGATIVES, EXPECTED_COUNTS, NORMAL = [0, 5, 5, 2], np.linspace(2.0, 0.2, ITEMS), np.linspace(1.5, -6, 8)
-SMALL = {"dim": 4, "history": 4, "layers": 2, "ffn_width": 3, "batch_size": 8, "co_neighbours": 2}
-EXACT = {"input_dropout": 0, "dropout": 0, "attention_dropout": 0, "contrast_strength": 0.3}
+SMALL = {
+    "dim": 4,
+    "history": 4,
+    "layers": 2,
+    "ffn_width": 3,
+    "batch_size": 8,
+    "co_neighbours": 2,
+    "negatives": 16,
+}
+EXACT = {
+    "precision": "float32",
+    "input_dropout": 0,
+    "dropout": 0,
+    "attention_dropout": 0,
+    "contrast_strength": 0.3,
+}
 
 
 @pytest.fixture(scope="module")

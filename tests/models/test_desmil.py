@@ -24,7 +24,10 @@ def small_model(tmp_path_factory):
     dataset = dataset_of(tmp_path_factory.mktemp("desmil"), [range(ITEMS)])
 
     def build(model, preset, **settings):
-        built = Desmil(dataset, TrainConfig(**preset_settings(model, preset) | SMALL | settings))
+        built = Desmil(
+            dataset,
+            TrainConfig(**preset_settings(model, preset) | SMALL | {"precision": "float32"} | settings),
+        )
         rng = np.random.default_rng(1)
         for variable in built.encoder.weights:
             if variable.name != "item_bias" or built.settings.bias_learning_rate:

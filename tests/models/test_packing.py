@@ -14,7 +14,7 @@ from tests.models import dcrec_oracles as oracles
 
 
 def batches(dataset, count, first_step=0, **settings):
-    config = TrainConfig(**preset_settings("dcrec", "default") | {"lookahead": 1} | settings)
+    config = TrainConfig(**preset_settings("dcrec", "default") | {"lookahead": 1, "negatives": 64} | settings)
     sampler = PackedSampler(dataset, config, item_graphs(dataset, config.co_neighbours))
     return list(sampler.batches(first_step).take(count).as_numpy_iterator())
 

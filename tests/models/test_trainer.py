@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from shortlist.core.dataset import Shard
 from shortlist.jobs import UserError, prepare, train
 from shortlist.jobs.runs import Run
+from shortlist.jobs.settings import resolve_config
 from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import open_dataset
 from shortlist.models.trainer import fit
@@ -107,3 +109,19 @@ def test_sampled_training_recovers_the_true_log_odds_of_zipf_items(tmp_path):
     counts = np.bincount(targets)[np.array(run.vocabulary.item_ids.to_pylist(), int)]
     # With no correction the slope is near 0, and with its sign flipped, near -1.
     assert np.polyfit(np.log(counts), scores, 1)[0] == pytest.approx(1, abs=0.15)
+
+
+def test_sizes_follow_the_log_unless_the_user_or_a_warm_start_decides(dataset):
+    def sizes(items, targets, parent=None, **settings):
+        data = dataset.manifest.model_copy(
+            update={"items": items, "shards": [Shard(users=1, events=targets, targets=targets)]}
+        )
+        config = resolve_config(None, None, None, settings, None)
+        config = (config.sized_like(parent) if parent else config).sized_for(data)
+        return config.dim, config.negatives
+
+    assert sizes(12_000, 10**5) == sizes(12_000, 10**5, dim="auto") == (128, 4_096)
+    assert sizes(10**6, 10**8) == (64, 1_024)
+    assert sizes(1, 10) == (128, 1)
+    assert sizes(10**6, 10**8, dim=128, negatives=9) == (128, 9)
+    assert sizes(10**6, 10**8, parent=TrainConfig(dim=32))[0] == 32

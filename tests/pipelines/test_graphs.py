@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from shortlist.core import dataset as core_dataset
 from shortlist.jobs import prepare
 from shortlist.models.dataset import graph_tensor, open_dataset
 from shortlist.pipelines import graphs
@@ -53,14 +54,14 @@ def test_co_interaction_keeps_the_raw_counts_of_the_highest_cosines(built):
     assert_keeps_the_strongest(dense(dataset, "co-interaction"), counts, counts / np.outer(norms, norms), 16)
 
 
-def test_neighbours_decay_with_distance_and_count_half_backwards(built):
+def test_neighbours_decay_with_distance_and_count_a_fifth_backwards(built):
     dataset, sequences = built
     counts = np.zeros((dataset.manifest.items,) * 2)
     for items in sequences:
         for at, item in enumerate(items):
             for distance, later in enumerate(items[at + 1 : at + 11], 1):
                 counts[item, later] += 0.85**distance
-    counts += 0.5 * counts.T
+    counts += 0.2 * counts.T
     strength = counts * np.bincount(np.concatenate(sequences)) ** -0.4
     assert_keeps_the_strongest(dense(dataset, "neighbours"), counts, strength, graphs.NEIGHBOURS_KEPT)
 
@@ -70,3 +71,12 @@ def test_a_bot_pairs_only_its_latest_events(tmp_path):
     prepare(log, tmp_path / "dataset", split="none")
     paired = np.flatnonzero(np.diff(open_dataset(tmp_path / "dataset").graph("co-interaction").indptr))
     assert paired.tolist() == list(range(19_800, 20_000))
+
+
+def test_a_thinned_graph_keeps_each_items_strongest_edges(built, monkeypatch):
+    dataset, _ = built
+    monkeypatch.setattr(core_dataset, "_THIN_EDGES", 0)
+    counts = dense(dataset, "transition")
+    assert_keeps_the_strongest(
+        dataset.graph("transition", thin=True).toarray(), counts, counts * dataset.vocabulary.counts**-0.5, 16
+    )

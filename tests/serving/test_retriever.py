@@ -46,14 +46,14 @@ def every_score(history, blend, with_model):
     popularity = np.log1p((RECENT if blend.half_life else COUNTS) + 0.001 * COUNTS)
     if not history:
         return popularity
-    weights = GRAPH.toarray() * COUNTS[:, None] ** -0.6 * COUNTS**-blend.discount
+    weights = GRAPH.toarray() * COUNTS[:, None] ** -0.4 * COUNTS**-blend.discount
     affinity = sum(blend.decay**age * weights[item] for age, item in enumerate(history[::-1][:30]))
     repeats = sum(0.995**age * np.eye(ITEMS)[item] for age, item in enumerate(history[::-1]))
     model = (VECTORS @ INTERESTS[history[-1]].T).max(axis=1) if with_model else 0
     return (
         model
-        + blend.neighbours * np.log1p(50 * affinity)
-        + blend.popularity * popularity
+        + blend.neighbours * np.log1p(20 * affinity)
+        + blend.popularity * (popularity - blend.trend * np.log1p(COUNTS))
         + blend.repeats * np.log1p(repeats)
     )
 
@@ -62,7 +62,7 @@ LISTS = st.lists(st.integers(-1, 60), max_size=35)
 WEIGHT = st.sampled_from([0.0, 0.5, 3.0])
 BLENDS = st.builds(
     Blend, neighbours=WEIGHT, popularity=WEIGHT, repeats=WEIGHT, decay=st.just(0.7), discount=st.just(0.2),
-    half_life=st.sampled_from([None, 7]), keep_seen=st.booleans(),
+    half_life=st.sampled_from([None, 7]), trend=st.sampled_from([0.0, 0.6]), keep_seen=st.booleans(),
 )  # fmt: skip
 
 

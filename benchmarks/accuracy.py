@@ -1,0 +1,71 @@
+"""Test metrics of default training over three seeds, with and without the blend, beside counting alone."""
+
+import argparse
+import tempfile
+
+import numpy as np
+
+from benchmarks.common import READING, header, mean_and_range, real_log, row
+from shortlist.evaluation.metrics import measure
+from shortlist.evaluation.tuning import Tuner
+from shortlist.jobs import evaluate, prepare, train
+from shortlist.jobs.runs import Run
+from shortlist.serving.retriever import Retriever
+
+METRICS = ("recall@50", "hr@10", "ndcg@10")
+
+
+def main(logs: list[str], split: str, model: str | None, preset: str | None) -> None:
+    # ComiRec and DESMIL keep seen items.
+    keep_seen = split == "users" or None
+    header("Log", "Ranked by", *METRICS)
+    for log in logs:
+        with tempfile.TemporaryDirectory() as work:
+            prepare(real_log(log), f"{work}/dataset", split=split, **READING.get(log, {}))
+            runs = [f"{work}/{seed}" for seed in range(3)]
+            for seed, run in enumerate(runs):
+                train(
+                    f"{work}/dataset",
+                    run,
+                    model=model,
+                    preset=preset,
+                    seed=seed,
+                    settings={"keep_seen": keep_seen},
+                )
+            blended = [evaluate(run, baselines=run == runs[0]) for run in runs]
+            alone = [evaluate(run, blend=False, baselines=False) for run in runs]
+            for name, evaluations in (("the blend", blended), ("the model alone", alone)):
+                row(
+                    log,
+                    name,
+                    *(mean_and_range(each.metrics[metric] for each in evaluations) for metric in METRICS),
+                )
+
+            first = Run.open(runs[0])
+            counting = Retriever(first.catalogue, Tuner(first.catalogue, first.dataset, keep_seen).blend())
+            others = {"the blend with no model": measure(counting, first.test_cases.with_history())}
+            for name, metrics in (others | blended[0].baselines).items():
+                row(log, name, *(f"{metrics[metric]:.4f}" for metric in METRICS))
+            gains = (blended[0].gains[blended[0].rival].figure(metric) for metric in METRICS)
+            row(
+                log,
+                f"seed 0 less {blended[0].rival}",
+                *(f"{gain.low:+.4f} to {gain.high:+.4f}" for gain in gains),
+            )
+            steps = np.mean([Run.open(run).manifest.steps for run in runs])
+            row(
+                log,
+                f"{blended[0].protocol.split}, {blended[0].users:,} users, {steps:,.0f} steps",
+                "",
+                "",
+                "",
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("logs", nargs="+")
+    parser.add_argument("--split", default="auto")
+    parser.add_argument("--model")
+    parser.add_argument("--preset")
+    main(**vars(parser.parse_args()))
