@@ -41,7 +41,7 @@ class Progress(Record):
     def best(self) -> Check:
         """The last check that was within noise of the highest score until then."""
         scores = np.array([check.validation.get(self.stop_on, 0.0) for check in self.checks])
-        return self.checks[np.flatnonzero(scores >= (1 - _NOISE) * np.maximum.accumulate(scores))[-1]]
+        return self.checks[int(np.flatnonzero(scores >= (1 - _NOISE) * np.maximum.accumulate(scores))[-1])]
 
     def stale_checks(self, since: int) -> int:
         """How many of the latest checks, from step `since` on, have brought no clear gain."""

@@ -79,6 +79,9 @@ class Passes:
 
     def map(self, name: str, tasks: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
         """`function(task)` for each task, spread over the workers."""
+        if len(tasks) == 1 and not self.beam_options:
+            # The local runner would do it in this process too, after a tenth of a second of planning.
+            return [function(tasks[0])]
         return self.shuffle(
             name, list(enumerate(tasks)), lambda task: [task], lambda _, values: function(values[0])
         )

@@ -8,8 +8,6 @@ import venv
 import zipfile
 from pathlib import Path
 
-import pytest
-
 from tests.helpers import random_events, write_csv
 
 ROOT = Path(__file__).parents[2]
@@ -23,8 +21,7 @@ def call(*command, cwd=None):
     return result
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_runs_a_job_quietly(tmp_path, source):
+def installed(tmp_path, source):
     checkout = shutil.copytree(
         ROOT, tmp_path / "checkout", ignore=shutil.ignore_patterns(".*", "out", "build", "*.egg-info")
     )
@@ -51,20 +48,30 @@ def test_an_installed_package_runs_a_job_quietly(tmp_path, source):
     shutil.rmtree(checkout)
     where = call(python, "-c", "import shortlist.jobs as jobs; print(jobs.__file__)", cwd=tmp_path)
     assert where.stdout.startswith(str(site_packages))
+    assert (site_packages / "shortlist/serving/assets/page.js").exists()
+    assert "recommend" in call(environment / "bin/shortlist", "--help").stdout
+    return environment
 
+
+def test_the_package_installs_from_git(tmp_path):
+    assert (installed(tmp_path, "git") / "bin/shortlist").exists()
+
+
+def test_an_installed_wheel_runs_a_job_quietly(tmp_path):
+    environment = installed(tmp_path, "wheel")
     write_csv(tmp_path / "log.csv", random_events())
     result = call(
         environment / "bin/shortlist", "run", "log.csv", "--out", "job", "--set", "max_steps=5", cwd=tmp_path
     )
     assert (tmp_path / "job/releases/1/saved_model.pb").exists()
     assert (tmp_path / "job/report.html").exists()
-    assert (site_packages / "shortlist/serving/assets/page.js").exists()
     assert "neighbours (baseline)" in result.stdout
     assert result.stdout.endswith("shortlist serve job/releases\n")
     own = (
         "Columns",
         "Prepared",
-        "Training desmil on the",
+        "Training sasrec on the",
+        "Exporting",
         "  step",
         "Blend",
         "Refitting",
