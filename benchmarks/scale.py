@@ -8,14 +8,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 from scipy import sparse
 
 from benchmarks.common import header, request_latency, row, timed, timed_process
 from shortlist.core.dataset import Dataset
 from shortlist.pipelines.simulated import Shop
 
-# The rarest items are never drawn, so each catalogue is a little larger than its log's.
+# After Shortlist, which keeps it quiet.
+import tensorflow as tf  # isort: skip
+
 INDUSTRIAL = Shop(users=5_900_000, items=1_200_000, events=104_000_000)
 
 

@@ -1,0 +1,59 @@
+"""Each default training step on beauty, against the rate at which this machine multiplies large matrices."""
+
+import tempfile
+import timeit
+
+import numpy as np
+
+from benchmarks.common import header, real_log, row, step_milliseconds
+from shortlist.jobs import prepare
+from shortlist.jobs.settings import resolve_config
+from shortlist.models.dataset import open_dataset
+from shortlist.models.kinds import LEARNERS
+from shortlist.models.learner import Learner
+from shortlist.models.trainer import compiled_steps
+
+# After Shortlist, which keeps it quiet.
+import tensorflow as tf  # isort: skip
+
+
+def operations(model: Learner) -> int:
+    """The multiplications and additions in a step's matrix products."""
+    step = tf.function(model.train_step, autograph=False).get_concrete_function(
+        model.sampler.batches().element_spec
+    )
+    total = 0
+    for op in step.graph.get_operations():
+        if op.type in ("MatMul", "BatchMatMulV2"):
+            transposed = op.get_attr("transpose_a" if op.type == "MatMul" else "adj_x")
+            total += 2 * op.outputs[0].shape.num_elements() * op.inputs[0].shape[-2 if transposed else -1]
+    return total
+
+
+def main(work: str) -> None:
+    matrix = np.ones((3_000, 3_000), np.float32)
+    peak = 2 * len(matrix) ** 3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
+    print(f"float32 products: {peak / 1e9:.0f} GFLOP/s\n")
+    prepare(real_log("beauty"), work)
+    dataset = open_dataset(work)
+    header("Model", "Precision", "Milliseconds", "Targets a second", "Share of that rate")
+    for name in ("sasrec", "dcrec", "desmil"):
+        for precision in ("float32", "bfloat16"):
+            config = resolve_config(name, None, None, {"precision": precision}, None).sized_for(
+                dataset.manifest
+            )
+            model = LEARNERS[config.family](dataset, config)
+            seconds = step_milliseconds(compiled_steps(model), 150) / 1e3
+            share = operations(model) / seconds / peak
+            row(
+                name,
+                precision,
+                f"{1e3 * seconds:.1f}",
+                f"{config.targets_per_step / seconds:,.0f}",
+                f"{share:.0%}",
+            )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(folder)
