@@ -1,6 +1,6 @@
 """Simulated logs up to the DESMIL paper's Industrial shape.
 
-Usage: python -m benchmarks.scale beam|sizes FOLDER.
+Usage: python -m benchmarks.scale beam|sizes|models FOLDER.
 """
 
 import json
@@ -61,9 +61,11 @@ def sizes(folder: Path) -> None:
             f"{1e6 * cost.seconds / data.kept:.2f}",
         )
 
-    print()
+
+def models(folder: Path) -> None:
+    """On the dataset that `sizes` left."""
     header("Model", "train, 2,000 steps")
-    for model in ("desmil", "dcrec"):
+    for model in ("desmil", "dcrec", "sasrec"):
         row(
             model,
             timed(
@@ -82,4 +84,4 @@ def sizes(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"beam": beam, "sizes": sizes}[sys.argv[1]](Path(sys.argv[2]))
+    {"beam": beam, "sizes": sizes, "models": models}[sys.argv[1]](Path(sys.argv[2]))

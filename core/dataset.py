@@ -26,7 +26,7 @@ MIN_TARGETS = 10
 BASKET_EVENTS = 200
 """Co-interaction pairs only a user's latest events, so that one bot cannot square the work."""
 CO_INTERACTION_KEPT = 16
-_THIN_EDGES, _THIN_LEAST = 1 << 24, 16
+_THIN_EDGES, _THIN_LEAST = 1 << 23, 8
 
 
 def records_name(shard: int, shards: int) -> str:
@@ -162,7 +162,7 @@ class Dataset:
     def graph(self, graph: Graph, thin: bool = False) -> sparse.csr_array:
         """[items, items] raw counts, with sorted indices.
 
-        `thin` bounds its memory: each item keeps its share of 16 million edges, the strongest by cosine.
+        `thin` bounds its memory: each item keeps its share of 8 million edges, the strongest by cosine.
         """
         items = self.manifest.items
         lengths, columns, values = np.zeros(items, np.int64), [], []

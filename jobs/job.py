@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import Literal
 
 from ..core.dataset import MIN_TARGETS, Dataset
-from ..core.errors import TooFewEvents
+from ..core.errors import TooFewEvents, UserError
 from ..core.manifest import Record, digest
 from ..core.publishing import discard
 from ..evaluation import gate
+from ..evaluation.bootstrap import FEWEST_USERS
 from ..evaluation.gate import FEWEST_TEST_USERS, Check, Gate
 from ..evaluation.results import Evaluation
 from ..models.config import TrainConfig
 from ..pipelines.options import PrepareOptions
 from ..pipelines.simulated import Shop
-from ..pipelines.times import parse_time
+from ..pipelines.times import DAY, parse_time
 from ..serving.release import open_release
-from ..serving.releases import Origin
+from ..serving.releases import Origin, numbers
 from ..serving.retriever import Retriever
 from .evaluating import evaluate_run
 from .exporting import export_run
@@ -75,14 +76,15 @@ class Job:
         self.config, self.parent, self.recall_target = config, parent, recall_target
         self.refit = refit and options.split != "none"
         self.inputs = Inputs.find(patterns, options, simulated)
-        live = folder.live()
+        self.numbers, live = numbers(folder.releases), folder.live()
         self.live_folder = live[0] if live else folder.releases
         self.live = live[1] if live else None
         self.seconds = defaultdict[str, float](float)
 
     def run(self, fresh: bool, force: bool) -> Outcome:
         origin = self._origin()
-        if self.live and self.folder.has_published(origin.job, self.live) and not self._redo(fresh):
+        earlier = self.folder.published(origin.job, self.live) if self.live else None
+        if earlier and not (fresh and earlier.warm_starts):
             logger.info("The log and the options are those of a release that was already published")
             return Outcome(status="unchanged", release=self.live_folder)
 
@@ -92,10 +94,14 @@ class Job:
         checks = self._compare(fitted, evaluation, unseen is not None)
         if self.refit and (force or all(check.passed for check in checks)):
             fitted = self._refit(fitted)
-        verdict = self._gate(fitted, checks, unseen is not None) if self.live else None
+        verdict = self._gate(fitted, checks, unseen is not None, base is not None) if self.live else None
 
         release = self.live_folder
         if publishes := force or not verdict or verdict.passed:
+            if numbers(self.folder.releases) != self.numbers:
+                raise UserError(
+                    f"A release appeared in {self.folder.releases} during this job; run it again."
+                )
             if not self.refit:
                 discard(self.folder.final)
             if base and self.live and self.live.origin:
@@ -122,9 +128,6 @@ class Job:
         job = digest(settings, self.inputs.recipe(self.options), self.recall_target)
         return Origin(job=job, settings=settings, warm_starts=0)
 
-    def _redo(self, fresh: bool) -> bool:
-        return bool(fresh and self.live and self.live.origin and self.live.origin.warm_starts)
-
     @cached_property
     def _splits_by_time(self) -> bool:
         return self.options.split in ("auto", "temporal")
@@ -133,9 +136,17 @@ class Job:
         """A dataset that holds out only events which the live release has not trained on, if enough are."""
         if not self.live:
             return None
-        if self._splits_by_time and self.live.trained_through:
-            through, cutoff = parse_time(self.live.trained_through, None), self.options.cutoff
-            if not cutoff or parse_time(cutoff, self.options.time_unit) >= through:
+        through = parse_time(self.live.trained_through) if self.live.trained_through else None
+        if through is not None and through > time.time_ns() + DAY:
+            logger.warning(
+                f"The live release trained on an event dated {self.live.trained_through}, so no event counts "
+                "as new to it; remove such rows from the log, and run once with --fresh"
+            )
+        if through is not None and self.parent:
+            known = self.parent.manifest.trained_through
+            through = None if known is None else max(through, known)
+        if self._splits_by_time and through is not None:
+            if not self.options.cutoff or parse_time(self.options.cutoff, self.options.time_unit) >= through:
                 try:
                     return self._prepare(self.folder.path, self.options, through)
                 except TooFewEvents:
@@ -153,17 +164,19 @@ class Job:
         needs_no_split = self.options.split == "none" or (
             self.refit and self._splits_by_time and not self.options.cutoff
         )
-        if not self.live.origin or self.live.origin.settings != origin.settings:
+        if not self.live.origin:
+            reason = "the live release was exported by hand"
+        elif self.live.origin.settings != origin.settings:
             reason = "the options or the users to drop are not the live release's"
         elif self.live.origin.warm_starts >= MOST_WARM_STARTS:
             reason = f"the last {MOST_WARM_STARTS} releases were warm starts"
         elif not unseen and not needs_no_split:
             reason = "the live release may have trained on the events that this split holds out"
-        elif run := self.folder.run_of(self.live):
+        elif (run := self.folder.run_of(self.live)) and run.has_weights:
             logger.info("Continuing from %s", self.live_folder)
             return self.folder.set_aside(run)
         else:
-            reason = "the live release's run is gone"
+            reason = "the live release's run is gone or damaged"
         logger.info("Training afresh, since %s", reason)
         return None
 
@@ -223,7 +236,7 @@ class Job:
     def _compare(self, fitted: Run, evaluation: Evaluation | None, unseen: bool) -> list[Check]:
         if not self.live or not evaluation:
             return []
-        checks = [gate.against_popular(evaluation)]
+        checks = [gate.against_popular(evaluation)] if evaluation.users >= FEWEST_USERS else []
         if unseen:
             with self._timed("gate"):
                 cases = fitted.test_cases.with_history()
@@ -232,14 +245,14 @@ class Job:
                 )
         return checks
 
-    def _gate(self, fitted: Run, checks: list[Check], compared: bool) -> Gate:
+    def _gate(self, fitted: Run, checks: list[Check], compared: bool, warm: bool) -> Gate:
         from ..models.dataset import training_histories
 
         if all(check.passed for check in checks):
             with self._timed("gate"):
                 retrievers = fitted.retriever(), self._live_retriever
                 checks = checks + gate.sanity(*retrievers)
-                if not compared:
+                if warm or not compared:
                     checks.append(
                         gate.like_live(*retrievers, training_histories(fitted.dataset, _COMPARED_LISTS))
                     )

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,8 +14,8 @@ from ..core.manifest import MANIFEST, Manifest
 from ..core.publishing import STAGING, discard, entries, occupied, write_whole
 from ..serving import releases
 from ..serving.release import live_release
-from ..serving.releases import ReleaseManifest
-from .runs import Plan, Run, RunManifest
+from ..serving.releases import Origin, ReleaseManifest
+from .runs import Plan, Run
 from .training import stored_plan
 
 logger = logging.getLogger(__name__)
@@ -82,18 +82,20 @@ class JobFolder:
                 logger.warning("No release is sound, so there is none to compare with: %s", error)
             return None
 
-    def has_published(self, job: str, live: ReleaseManifest) -> bool:
-        """Also if a rollback has since withdrawn that release, which must not come back by itself."""
+    def published(self, job: str, live: ReleaseManifest) -> Origin | None:
+        """The job's release, if it is live or a rollback withdrew it: that must not come back by itself."""
         manifests = [live]
         for number in reversed(releases.numbers(self.releases)):
             if manifests[-1].copy_of and ReleaseManifest.marks(folder := self.releases / str(number)):
                 manifests.append(ReleaseManifest.load(folder))
-        return any(manifest.origin and manifest.origin.job == job for manifest in manifests)
+        origins = (manifest.origin for manifest in reversed(manifests) if manifest.origin)
+        return next((origin for origin in origins if origin.job == job), None)
 
     def run_of(self, release: ReleaseManifest) -> Run | None:
         for folder in (self.previous, self.final / "run", self.path / "run"):
-            if RunManifest.marks(folder) and Run.open(folder).short_fingerprint == release.fingerprint:
-                return Run.open(folder)
+            with suppress(UserError):
+                if (run := Run.open(folder)).short_fingerprint == release.fingerprint:
+                    return run
         return None
 
     def set_aside(self, run: Run) -> Run:
@@ -113,8 +115,10 @@ class JobFolder:
                 logger.info("Discarding %s, which is of other data or settings", folder)
                 discard(folder)
 
-    def prune(self, keep: int) -> None:
-        discard(self.previous)
+    def prune(self, live: Path, keep: int) -> None:
+        run = self.run_of(ReleaseManifest.load(live))
+        if not run or run.folder != self.previous:
+            discard(self.previous)
         for folder in releases.older_than_newest(self.releases, keep):
             logger.info("Pruning %s", folder)
             discard(folder, OWN_STAGING)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..core.errors import UserError
 from ..core.publishing import local_path, write_whole
 from ..evaluation.results import Evaluation
+from ..models.config import BEST
 from .evaluating import evaluate_run
 from .paths import PathLike
 from .runs import HISTORY, Run
@@ -40,7 +41,7 @@ def write_report(run: Run, evaluation: Evaluation, path: Path) -> Path:
 
 def _training(run: Run) -> "Training":
     from ..evaluation.report import Training
-    from ..models.checkpoints import BEST, Progress, recent_weights
+    from ..models.checkpoints import Progress, recent_weights
 
     checks = Progress.model_validate_json((run.folder / HISTORY).read_bytes()).checks
     return Training(

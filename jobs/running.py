@@ -58,5 +58,5 @@ def run(
         job = Job(folder, patterns, prepare_options, beam_options, resolved, parent, refit, recall_target)
         outcome = job.run(fresh, force)
         if outcome.status != "refused":
-            folder.prune(keep_releases)
+            folder.prune(outcome.release, keep_releases)
         return outcome

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zipfile import is_zipfile
 
 import pyarrow.parquet as pq
 
@@ -12,7 +13,7 @@ from ..core.errors import UserError
 from ..core.manifest import Manifest, Record
 from ..core.publishing import local_path
 from ..core.vocabulary import Vocabulary
-from ..models.config import TrainConfig
+from ..models.config import BEST, TrainConfig
 from ..serving.blend import Blend, Catalogue
 from ..serving.retriever import Model, Retriever
 from .paths import PathLike
@@ -77,6 +78,12 @@ class Run:
     def short_fingerprint(self) -> int:
         """As much of it as an int32 holds."""
         return int(self.manifest.fingerprint[:7], 16)
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether a warm start would find all that it reads."""
+        weights = not self.config.learns or is_zipfile(self.folder / BEST)
+        return weights and (self.folder / VOCABULARY).exists()
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

@@ -1,5 +1,6 @@
 """`shortlist train`."""
 
+import gc
 import hashlib
 import logging
 import os
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 STOPPING_CASES = 3_000
+_BRUTE_FORCE_ITEMS = 100_000
+"""Beyond this, TFRS's copies of the table cost too much, and the retriever's own exact search is quicker."""
 _BLIND_PASSES = 5
 _RETUNING_USERS = 1_000
 """On fewer validation users than this, a warm start keeps the blend that it has."""
@@ -169,7 +172,8 @@ def _fit(
     def validate(encoder: LiveEncoder) -> dict[str, float]:
         assert tuner
         blend, vectors = tuner.start.model_alone(), encoder.item_vectors()
-        retriever = Retriever(tuner.catalogue, blend, Model(encoder, vectors, BruteForceIndex(vectors)))
+        index = BruteForceIndex(vectors) if len(vectors) <= _BRUTE_FORCE_ITEMS else None
+        retriever = Retriever(tuner.catalogue, blend, Model(encoder, vectors, index))
         # Every model has the same Recall@50 in a catalogue of 50 items.
         cutoff = max((k for k in CUTOFFS if 4 * k <= len(vectors)), default=1)
         # A model of one vector a user can afford more cases.
@@ -187,6 +191,7 @@ def _fit(
         )
     progress = fit(dataset, config, folder, validate if tuner else None, warm, watch)
     write_whole(folder / HISTORY, progress.model_dump_json(indent=2).encode())
+    gc.collect()  # The trainer's tables lie in cycles.
     return progress.best.step, LiveEncoder(load_encoder(folder, dataset.manifest.items, config))
 
 

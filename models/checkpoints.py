@@ -11,10 +11,8 @@ from ..core.arrays import Floats, Ints
 from ..core.errors import UserError
 from ..core.manifest import Record
 from ..core.publishing import replacing
-from .config import CHECKPOINTS
 from .learner import RECENT_WEIGHTS, Learner
 
-BEST, LAST = f"{CHECKPOINTS}/best.npz", f"{CHECKPOINTS}/last.npz"
 _CLEAR_GAIN, _NOISE = 0.005, 0.01
 
 

@@ -16,6 +16,7 @@ DEFAULT_MODEL: ModelName = "sasrec"
 AUTO = 0
 _LARGE_CATALOGUE, _SHORT_LOG = 500_000, 300_000
 CHECKPOINTS = "checkpoints"
+BEST, LAST = f"{CHECKPOINTS}/best.npz", f"{CHECKPOINTS}/last.npz"
 BASELINES: tuple[Baseline, ...] = ("neighbours", "popular", "repeat")
 _FAMILIES: dict[str, Family] = {"dcrec": "dcrec", "sasrec": "dcrec", "two-tower": "two-tower"}
 

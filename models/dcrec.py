@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from ..core.dataset import Dataset
@@ -132,8 +131,5 @@ class Dcrec(Learner):
             average.value.assign_add(share * (now.value - average.value))
 
     def before_check(self) -> None:
-        if self.graphs:
-            embeddings = self.encoder.embeddings.numpy()
-            self.encoder.propagated.assign(
-                np.stack([graph.propagated(embeddings) for graph in self.graphs], 1)
-            )
+        for number, graph in enumerate(self.graphs):
+            self.encoder.propagated.value[:, number].assign(graph.propagated(self.encoder.embeddings.numpy()))

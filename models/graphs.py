@@ -31,7 +31,7 @@ class ItemGraph:
         weights = counts.data * np.repeat(scale, np.diff(counts.indptr)) * scale[counts.indices]
         return sparse.csr_array((weights, counts.indices, counts.indptr), counts.shape)
 
-    @cached_property
+    @property
     def cumulative_chance(self) -> Floats:
         """For each edge: its row's index, plus the share of the row's weight up to and with the edge."""
         edges = self.normalised
@@ -44,8 +44,12 @@ class ItemGraph:
     def propagated(self, embeddings: Floats) -> Floats:
         """[items, d] E + mean(E, PE, PPE)."""
         own, first, second = HOP_SHARES
-        once = self.normalised @ embeddings
-        return np.asarray(own * embeddings + first * once + second * (self.normalised @ once))
+        views = np.empty_like(embeddings)
+        # A few columns at a time, since a large table has no room for several copies.
+        for columns in (np.s_[:, at : at + 16] for at in range(0, embeddings.shape[1], 16)):
+            once = self.normalised @ embeddings[columns]
+            views[columns] = own * embeddings[columns] + first * once + second * (self.normalised @ once)
+        return views
 
 
 def item_graphs(dataset: Dataset, co_neighbours: int) -> tuple[ItemGraph, ItemGraph]:

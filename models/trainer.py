@@ -18,8 +18,8 @@ from ..core.dataset import Dataset
 from ..core.environment import keeping_freed_memory, tensorflow_files
 from ..core.errors import UserError
 from . import checkpoints
-from .checkpoints import BEST, LAST, Check, Progress
-from .config import TrainConfig
+from .checkpoints import Check, Progress
+from .config import BEST, LAST, TrainConfig
 from .encoder import Encoder
 from .kinds import ENCODERS, LEARNERS
 from .learner import Learner

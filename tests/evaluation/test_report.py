@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from shortlist import jobs
-from shortlist.models.checkpoints import BEST, recent_weights
+from shortlist.models.checkpoints import recent_weights
+from shortlist.models.config import BEST
 from tests.browser import chromium, texts
 from tests.helpers import MARKUP, random_events, write_csv
 

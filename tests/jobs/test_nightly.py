@@ -10,6 +10,7 @@ import pytest
 
 from shortlist import jobs
 from shortlist.core.locking import locked
+from shortlist.evaluation import gate
 from shortlist.jobs import job as job_module
 from shortlist.jobs.runs import Run
 from shortlist.pipelines.simulated import Shop
@@ -67,6 +68,7 @@ def test_a_longer_log_continues_and_is_judged_only_on_new_events(first_night, lo
         "catalogue",
         "vectors",
         "pairs",
+        "lists",
     ]
 
     held_out, refit = Run.open(out / "run"), Run.open(out / "final/run")
@@ -87,6 +89,7 @@ def test_a_refusal_keeps_the_live_release_and_the_next_night_continues_from_it(f
         [1],
     )
     assert "pairs" in failed(outcome)
+    assert jobs.run(logs(0.9), out=out, **MODEL).status == "unchanged"
 
     outcome = jobs.run(logs(0.901), out=out, **MODEL)
     assert (outcome.status, outcome.gate.compared, outcome.evaluation) == ("published", False, None)
@@ -123,8 +126,21 @@ def test_only_content_and_options_decide_what_is_done_again(counted, logs, tmp_p
     assert jobs.run(moved, out=counted, **COUNTING).status == "published"
     assert jobs.run(moved, out=counted, min_item_events=2, **COUNTING).status == "published"
 
+
+def test_a_release_that_was_rolled_back_returns_only_if_trained_afresh(counted, logs):
+    jobs.run(logs(0.901), out=counted, **COUNTING)
     jobs.releases(counted / "releases", rollback=True)
-    assert jobs.run(moved, out=counted, min_item_events=2, **COUNTING).status == "unchanged"
+    statuses = [
+        jobs.run(logs(0.901), out=counted, fresh=fresh, **COUNTING).status for fresh in (False, True, True)
+    ]
+    assert statuses == ["unchanged", "published", "unchanged"]
+
+
+def test_a_rollback_during_a_job_is_not_undone(counted, logs, monkeypatch):
+    monkeypatch.setattr(gate, "sanity", lambda *_: jobs.releases(counted / "releases", to=1) and [])
+    with pytest.raises(jobs.UserError, match="during this job"):
+        jobs.run(logs(0.901), out=counted, **COUNTING)
+    assert load_release(counted / "releases").manifest.copy_of == 1
 
 
 def test_pruning_spares_the_newest_sound_releases_and_warm_starts_end(counted, logs, monkeypatch):

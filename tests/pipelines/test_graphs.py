@@ -78,5 +78,5 @@ def test_a_thinned_graph_keeps_each_items_strongest_edges(built, monkeypatch):
     monkeypatch.setattr(core_dataset, "_THIN_EDGES", 0)
     counts = dense(dataset, "transition")
     assert_keeps_the_strongest(
-        dataset.graph("transition", thin=True).toarray(), counts, counts * dataset.vocabulary.counts**-0.5, 16
+        dataset.graph("transition", thin=True).toarray(), counts, counts * dataset.vocabulary.counts**-0.5, 8
     )
