@@ -49,7 +49,7 @@ def main(work: Path) -> None:
     for night, end in enumerate(ends):
         run(f"night {night}", "nightly", events.filter(times <= end))
     known = events.filter(times <= ends[-1])
-    for seed in range(3):
+    for seed in range(2):
         run(f"fresh, seed {seed}", f"fresh-{seed}", known, seed)
     shuffled = pa.array(np.random.default_rng(0).permutation(events["item_id"].to_numpy()))
     run(
@@ -61,7 +61,7 @@ def main(work: Path) -> None:
     print()
     header("Release", "Recall@50 on later events", "No blend")
     later = Dataset(str(work / "later"))
-    for out in ("nightly", "fresh-0", "fresh-1", "fresh-2"):
+    for out in ("nightly", "fresh-0", "fresh-1"):
         row(out, *(f"{later_recall(work / out / 'releases', later, blend):.4f}" for blend in (True, False)))
 
 

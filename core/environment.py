@@ -7,6 +7,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -60,7 +62,13 @@ def keeping_freed_memory() -> Iterator[None]:
         _mallopt({mmap_max: 65_536})
 
 
+def return_freed_memory() -> None:
+    """Hands the heap's holes back to the kernel."""
+    if _libc:
+        _libc.malloc_trim(0)
+
+
 def _mallopt(settings: dict[int, int]) -> None:
-    if platform.libc_ver()[0] == "glibc":
+    if _libc:
         for option, value in settings.items():
-            ctypes.CDLL(None).mallopt(option, value)
+            _libc.mallopt(option, value)

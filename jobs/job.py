@@ -4,7 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -145,12 +145,10 @@ class Job:
         if through is not None and self.parent:
             known = self.parent.manifest.trained_through
             through = None if known is None else max(through, known)
-        if self._splits_by_time and through is not None:
-            if not self.options.cutoff or parse_time(self.options.cutoff, self.options.time_unit) >= through:
-                try:
-                    return self._prepare(self.folder.path, self.options, through)
-                except TooFewEvents:
-                    pass
+        cutoff = parse_time(self.options.cutoff, self.options.time_unit) if self.options.cutoff else None
+        if self._splits_by_time and through is not None and (cutoff is None or cutoff >= through):
+            with suppress(TooFewEvents):
+                return self._prepare(self.folder.path, self.options, through)
         logger.info(
             "Too few held-out events are known to be new to the live release to compare recall with it "
             f"({FEWEST_TEST_USERS} test users are needed); the gate falls back on sanity checks"

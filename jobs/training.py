@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow.parquet as pq
 
 from ..core.dataset import MIN_TARGETS, VOCABULARY, Dataset
+from ..core.environment import return_freed_memory
 from ..core.errors import UserError
 from ..core.locking import locked, sweep
 from ..core.manifest import MANIFEST
@@ -192,6 +193,7 @@ def _fit(
     progress = fit(dataset, config, folder, validate if tuner else None, warm, watch)
     write_whole(folder / HISTORY, progress.model_dump_json(indent=2).encode())
     gc.collect()  # The trainer's tables lie in cycles.
+    return_freed_memory()
     return progress.best.step, LiveEncoder(load_encoder(folder, dataset.manifest.items, config))
 
 

@@ -62,7 +62,7 @@ def _key(variable: keras.Variable) -> str:
 
 
 def save(path: Path, model: Learner, progress: Progress) -> None:
-    arrays = {_key(variable): variable for variable in _state(model)}
+    arrays = {_key(variable): variable.value for variable in _state(model)}
     # NumPy converts each variable only as it writes it.
     with replacing(path) as partial:
         np.savez(partial, allow_pickle=False, progress=progress.model_dump_json(), **arrays)

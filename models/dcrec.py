@@ -132,4 +132,7 @@ class Dcrec(Learner):
 
     def before_check(self) -> None:
         for number, graph in enumerate(self.graphs):
-            self.encoder.propagated.value[:, number].assign(graph.propagated(self.encoder.embeddings.numpy()))
+            # A few columns at a time, since a large table leaves no room for copies of it.
+            for at in range(0, self.settings.dim, 16):
+                embeddings = self.encoder.embeddings.value[:, at : at + 16].numpy()
+                self.encoder.propagated.value[:, number, at : at + 16].assign(graph.propagated(embeddings))

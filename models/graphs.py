@@ -44,12 +44,8 @@ class ItemGraph:
     def propagated(self, embeddings: Floats) -> Floats:
         """[items, d] E + mean(E, PE, PPE)."""
         own, first, second = HOP_SHARES
-        views = np.empty_like(embeddings)
-        # A few columns at a time, since a large table has no room for several copies.
-        for columns in (np.s_[:, at : at + 16] for at in range(0, embeddings.shape[1], 16)):
-            once = self.normalised @ embeddings[columns]
-            views[columns] = own * embeddings[columns] + first * once + second * (self.normalised @ once)
-        return views
+        once = self.normalised @ embeddings
+        return np.asarray(own * embeddings + first * once + second * (self.normalised @ once))
 
 
 def item_graphs(dataset: Dataset, co_neighbours: int) -> tuple[ItemGraph, ItemGraph]:

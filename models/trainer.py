@@ -15,7 +15,7 @@ from rich.progress import Progress as ProgressBar
 
 from ..core.arrays import Bools, Ints
 from ..core.dataset import Dataset
-from ..core.environment import keeping_freed_memory, tensorflow_files
+from ..core.environment import keeping_freed_memory, return_freed_memory, tensorflow_files
 from ..core.errors import UserError
 from . import checkpoints
 from .checkpoints import Check, Progress
@@ -148,6 +148,7 @@ def fit(
                 raise Diverged(
                     f"Training diverged by step {step}; lower the learning rates, with a new --out."
                 )
+            return_freed_memory()
             model.before_check()
             scores = validate(encoder) if validate else {}
             check = Check(step=step, seconds=time.monotonic() - started, terms=terms, validation=scores)

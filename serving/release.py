@@ -119,9 +119,8 @@ def open_release(
         encoder = open_encoder(folder, manifest, vocabulary)
         vectors = np.asarray(np.load(folder / _ITEM_VECTORS, mmap_mode="r"))
         index = FaissIndex.load(folder / _INDEX) if manifest.index.kind != FLAT else None
-        retriever = Retriever(catalogue, manifest.blend, Model(encoder, vectors, index))
-        if not blend:
-            retriever = Retriever(catalogue, manifest.blend.model_alone(), Model(encoder, vectors))
+        chosen, searched = (manifest.blend, index) if blend else (manifest.blend.model_alone(), None)
+        retriever = Retriever(catalogue, chosen, Model(encoder, vectors, searched))
         similar = Retriever(catalogue, Blend(), Model(_ItemEncoder(vectors), vectors, index))
     else:
         retriever = Retriever(catalogue, manifest.blend)
