@@ -1,5 +1,6 @@
 """Choosing the blend, the popularity half-life and the treatment of seen items, on validation cases."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.dataset import Dataset
+from ..core.vocabulary import HALF_LIVES
 from ..serving.blend import Blend, Catalogue
 from ..serving.ranking import MODEL, NEIGHBOURS, REPEAT
 from ..serving.retriever import Retriever
@@ -34,6 +36,21 @@ Assemble = Callable[[Blend], Retriever]
 def untuned(model: str) -> Blend:
     """The blend of a run that has neither validation data nor an earlier run to take one from."""
     return Blend().but(**_BASELINES.get(model, {"neighbours": 1.0}), keep_seen=model == "repeat")
+
+
+def towards(old: Blend, new: Blend, share: float) -> Blend:
+    """`share` of the way from `old` to `new`."""
+    nearer = new if share > 0.5 else old
+    if old.keep_seen != new.keep_seen:
+        return nearer
+    moved = {
+        name: (1 - share) * getattr(old, name) + share * getattr(new, name)
+        for name in (*_WEIGHTS, *_SHAPE, "trend")
+    }
+    if old.half_life and new.half_life:
+        days = old.half_life ** (1 - share) * new.half_life**share
+        return nearer.but(**moved, half_life=min(HALF_LIVES, key=lambda near: abs(math.log(near / days))))
+    return nearer.but(**moved)
 
 
 def merit(metrics: Mapping[str, float]) -> float:

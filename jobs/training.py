@@ -18,7 +18,7 @@ from ..core.locking import locked, sweep
 from ..core.manifest import MANIFEST
 from ..core.publishing import entries, local_path, occupied, replacing, write_whole
 from ..evaluation.metrics import CUTOFFS, measure
-from ..evaluation.tuning import Tuner, untuned
+from ..evaluation.tuning import Tuner, towards, untuned
 from ..models.config import CHECKPOINTS, TrainConfig
 from ..serving.blend import Blend
 from ..serving.retriever import Model, Retriever
@@ -36,8 +36,8 @@ STOPPING_CASES = 3_000
 _BRUTE_FORCE_ITEMS = 100_000
 """Beyond this, TFRS's copies of the table cost too much, and the retriever's own exact search is quicker."""
 _BLIND_PASSES = 5
-_RETUNING_USERS = 1_000
-"""On fewer validation users than this, a warm start keeps the blend that it has."""
+_EARLIER_USERS = 1_000
+"""A warm start's blend counts for as much as this many validation users."""
 
 
 def train(
@@ -118,10 +118,8 @@ def _train_run(
         tuner = Tuner(catalogue_of(dataset), dataset, config.keep_seen)
     steps, encoder = _fit(dataset, folder, config, tuner, parent, watch) if config.learns else (0, None)
     blend, validation = _kept_blend(config, parent), None
-    if tuner and not (
-        _same_kind(config, parent) and dataset.manifest.scored_users["valid"] < _RETUNING_USERS
-    ):
-        blend, validation = _tune(tuner, config, encoder)
+    if tuner:
+        blend, validation = _tune(tuner, config, encoder, blend if _same_kind(config, parent) else None)
     if dataset.replaced:
         shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
         raise UserError(f"{dataset.path} was replaced during training; train again into a new folder.")
@@ -197,13 +195,18 @@ def _fit(
     return progress.best.step, LiveEncoder(load_encoder(folder, dataset.manifest.items, config))
 
 
-def _tune(tuner: Tuner, config: TrainConfig, encoder: "LiveEncoder | None") -> tuple[Blend, dict[str, float]]:
+def _tune(
+    tuner: Tuner, config: TrainConfig, encoder: "LiveEncoder | None", earlier: Blend | None
+) -> tuple[Blend, dict[str, float]]:
     def assemble(blend: Blend) -> Retriever:
         return (
             exact_retriever(tuner.catalogue, blend, encoder) if encoder else Retriever(tuner.catalogue, blend)
         )
 
     blend = tuner.blend(assemble) if encoder else tuner.baseline(config.model)
+    if earlier:
+        users = tuner.cases.shares.sum()
+        blend = towards(earlier, blend, float(users / (users + _EARLIER_USERS)))
     validation = measure(assemble(blend), tuner.cases)
     logger.info(
         f"Blend chosen on validation data (recall@50 {validation['recall@50']:.4f}): "

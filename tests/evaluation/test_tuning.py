@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from shortlist.evaluation.metrics import measure
-from shortlist.evaluation.tuning import Tuner
+from shortlist.evaluation.tuning import Tuner, towards
 from shortlist.jobs import evaluate, prepare, train
 from shortlist.jobs.runs import Run
+from shortlist.serving.blend import Blend
 from shortlist.serving.retriever import Retriever
 from tests.helpers import DAY, write_csv
 
@@ -57,3 +58,11 @@ def test_the_chosen_blend_beats_the_model_alone_and_each_baseline_on_validation_
             run.manifest.validation["recall@50"]
             > measure(Retriever(run.catalogue, tuner.baseline(name)), tuner.cases)["recall@50"]
         )
+
+
+def test_a_blend_moves_part_of_the_way_but_never_between_keeping_and_dropping_seen_items():
+    old, new = Blend(neighbours=1, popularity=4, half_life=1), Blend(neighbours=3, decay=0.4, half_life=90)
+    assert towards(old, new, 0.25).model_dump() == pytest.approx(
+        Blend(neighbours=1.5, popularity=3, decay=0.7, half_life=3).model_dump()
+    )
+    assert towards(old, new.but(keep_seen=True), 0.25) == old
