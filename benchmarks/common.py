@@ -58,24 +58,35 @@ def timed_process(*arguments: object) -> Cost:
 
 
 def request_latency(releases: Path, items: int) -> str:
-    """One connection, one request at a time, 10 items of history."""
-    rng, seconds = np.random.default_rng(0), []
+    """One connection, one request at a time, for 50 items; a history has 10."""
+    histories = [
+        [f"sku-{k}" for k in row] for row in np.random.default_rng(0).integers(items // 2, size=(1_000, 10))
+    ]
+    requests = {
+        "recommend": [("POST", "/v1/recommend", json.dumps({"history": history})) for history in histories],
+        "similar": [("GET", "/v1/similar?id=sku-0&n=50")] * 200,
+    }
     with subprocess.Popen(
         [SHORTLIST, "serve", releases, "--port", "0"], stderr=subprocess.PIPE, text=True
     ) as server:
         try:
             address = next(line for line in server.stderr if line.startswith("Serving")).split("//")[1]
             connection = http.client.HTTPConnection(address.strip())
-            for history in rng.integers(items // 2, size=(1_000, 10)):
+
+            def milliseconds(request: tuple[str, ...]) -> float:
                 started = time.monotonic()
-                connection.request(
-                    "POST", "/v1/recommend", json.dumps({"history": [f"sku-{k}" for k in history]})
-                )
+                connection.request(*request)
                 assert len(json.load(connection.getresponse())["items"]) == 50
-                seconds.append(time.monotonic() - started)
+                return 1e3 * (time.monotonic() - started)
+
+            return "; ".join(
+                "{} {:.1f} ms, p99 {:.1f}".format(
+                    name, *np.quantile(list(map(milliseconds, some)), [0.5, 0.99])
+                )
+                for name, some in requests.items()
+            )
         finally:
             server.terminate()
-    return "{:.1f} ms, p99 {:.1f}".format(*1e3 * np.quantile(seconds, [0.5, 0.99]))
 
 
 def step_milliseconds(take_steps: Callable[[int], None], count: int) -> float:

@@ -1,50 +1,47 @@
-"""Each command and the endpoint, on simulated logs of two sizes and on one with a bot."""
+"""Each command, its Python function and the endpoints, on simulated logs of two sizes."""
 
 import tempfile
+import time
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from benchmarks.common import header, request_latency, row, timed
+from shortlist import jobs
 from shortlist.pipelines.simulated import Shop
 
-SHOPS = {
-    "100k events, 3k items": Shop(users=7_000, items=3_000, events=100_000, seed=1),
-    "1.5M events, 60k items": Shop(users=100_000, items=60_000, events=1_500_000, seed=1),
-}
+SHOPS = [
+    Shop(users=7_000, items=3_000, events=100_000, seed=1),
+    Shop(users=100_000, items=60_000, events=1_500_000, seed=1),
+]
 
 
-def main() -> None:
-    header(
-        "Log", "prepare", "train, 1,000 steps", "evaluate", "export", "recommend, all users", "One request"
-    )
-    for name, shop in SHOPS.items():
-        with tempfile.TemporaryDirectory() as folder:
-            work = Path(folder)
-            events, _ = shop.write(work)
-            costs = [
-                timed("prepare", events, "--out", work / "dataset"),
-                timed("train", work / "dataset", "--out", work / "run", "--set", "max_steps=1000"),
-                timed("evaluate", work / "run"),
-                timed("export", work / "run", "--out", work / "releases", "--allow-held-out"),
-                timed("recommend", work / "releases", "--events", events, "--out", work / "out.parquet"),
-            ]
-            row(name, *costs, request_latency(work / "releases", shop.items))
-
-    with tempfile.TemporaryDirectory() as folder:
-        events, _ = Shop(users=35_000, items=60_000, events=500_000, seed=1).write(Path(folder))
-        rng = np.random.default_rng(0)
-        bot = {
-            "user_id": ["bot"] * 1_000_000,
-            "item_id": [f"sku-{item}" for item in rng.integers(60_000, size=1_000_000)],
-            "timestamp": rng.choice(pq.read_table(events)["timestamp"].to_numpy(), 1_000_000),
-        }
-        pq.write_table(pa.table(bot), f"{folder}/bot.parquet")
-        cost = timed("prepare", events, f"{folder}/bot.parquet", "--out", f"{folder}/dataset")
-        row("1.5M events, 1M of them one user's", cost, *[""] * 5)
+def main(work: Path, shop: Shop) -> None:
+    events, _ = shop.write(work)
+    dataset, run, releases, lists = (work / name for name in ("dataset", "run", "releases", "lists.parquet"))
+    calls = {
+        ("prepare", events, "--out", dataset): lambda: jobs.prepare(events, work / "again"),
+        ("train", dataset, "--out", run, "--set=max_steps=500"): lambda: jobs.train(
+            dataset, work / "other", settings={"max_steps": 500}
+        ),
+        ("evaluate", run): lambda: jobs.evaluate(run),
+        ("report", run): lambda: jobs.report(run),
+        ("compare", run, work / "other"): lambda: jobs.compare([run, work / "other"]),
+        ("export", run, "--out", releases, "--allow-held-out"): lambda: jobs.export(
+            run, releases, allow_held_out=True
+        ),
+        ("releases", releases): lambda: jobs.releases(releases),
+        ("recommend", releases, "--events", events, "--out", lists): lambda: jobs.recommend(
+            releases, events, lists
+        ),
+    }
+    header(f"{shop.events:,} events, {shop.items:,} items", "Command", "Python")
+    for command, function in calls.items():
+        cost, started = timed(*command), time.monotonic()
+        function()
+        row(command[0], cost, f"{time.monotonic() - started:.1f} s")
+    print(request_latency(releases, shop.items), "\n")
 
 
 if __name__ == "__main__":
-    main()
+    for shop in SHOPS:
+        with tempfile.TemporaryDirectory() as folder:
+            main(Path(folder), shop)

@@ -9,6 +9,7 @@ which not every runner gets right.
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,7 +73,10 @@ class Passes:
         # Dask's runner connects anew for each pipeline, and never hangs up.
         if client := getattr(pipeline.result, "client", None):
             client.close()
-        results = sorted(json.loads(files.read_bytes(results_path)), key=lambda result: result[0])
+        try:
+            results = sorted(json.loads(files.read_bytes(results_path)), key=lambda result: result[0])
+        except (OSError, ValueError):
+            raise OSError(f"The workers could not write to {self.work}") from None
         if results[0][0] == _MISTAKE:
             raise UserError(results[0][1])
         return [value for _, value in results]
@@ -106,5 +110,6 @@ def _gather(group: tuple[int, Iterable[str]], gather: Gather) -> tuple[int, str]
 
 
 def _write(group: tuple[int, Iterable[str]], path: str) -> str:
-    files.write_bytes(path, f"[{','.join(group[1])}]".encode())
+    with suppress(OSError):  # The launcher finds the file missing or cut short.
+        files.write_bytes(path, f"[{','.join(group[1])}]".encode())
     return path
