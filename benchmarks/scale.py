@@ -1,6 +1,6 @@
 """Simulated logs up to the DESMIL paper's Industrial shape.
 
-Usage: python -m benchmarks.scale beam|sizes|models FOLDER.
+Usage: python -m benchmarks.scale beam|sizes|models FOLDER [MODEL...].
 """
 
 import json
@@ -62,10 +62,10 @@ def sizes(folder: Path) -> None:
         )
 
 
-def models(folder: Path) -> None:
+def models(folder: Path, *names: str) -> None:
     """On the dataset that `sizes` left."""
     header("Model", "train, 2,000 steps")
-    for model in ("desmil", "dcrec", "sasrec"):
+    for model in names or ("desmil", "dcrec", "sasrec"):
         row(
             model,
             timed(
@@ -84,4 +84,4 @@ def models(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"beam": beam, "sizes": sizes, "models": models}[sys.argv[1]](Path(sys.argv[2]))
+    {"beam": beam, "sizes": sizes, "models": models}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -23,7 +23,7 @@ from .job import Outcome
 from .releasing import Listed
 
 _COLUMNS = ("recall@20", "recall@50", "hr@10", "ndcg@10", "ndcg@50")
-_SAMPLE_HISTORY, _SAMPLE_CANDIDATES, _PER_INTEREST = 8, 30, 3
+_SAMPLE_HISTORY, _SAMPLE_CANDIDATES, _SHOWN = 8, 30, 12
 
 
 def _printable(text: str) -> str:
@@ -128,13 +128,14 @@ def _show_sample(dataset: Dataset, releases: Path) -> None:
 
     print("\nA sample user's history, oldest first")
     print(*(f"  {describe(item_id)}" for item_id in history), sep="\n")
-    groups = defaultdict(list)
-    for rank, item in enumerate(answer(release, Request(history=history, n=_SAMPLE_CANDIDATES)).items, 1):
-        group = f"source '{item.source}'" if item.interest is None else f"interest {item.interest}"
+    groups, items = defaultdict(list), answer(release, Request(history=history, n=_SAMPLE_CANDIDATES)).items
+    several = len({item.interest for item in items}) > 1
+    for rank, item in enumerate(items, 1):
+        group = f"interest {item.interest}" if several else f"source '{item.source}'"
         groups[group].append(f"    {rank:>2}. {describe(item.id)}")
     print(f"\nTheir top {_SAMPLE_CANDIDATES} candidates, the first of each group")
     for group, lines in groups.items():
-        print(f"  {group} ({len(lines)})", *lines[:_PER_INTEREST], sep="\n")
+        print(f"  {group} ({len(lines)})", *lines[: _SHOWN // len(groups) or 1], sep="\n")
 
 
 def show_releases(listed: list[Listed]) -> None:
