@@ -84,6 +84,11 @@ def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log
             f"The log's times look like a mix of units ({', '.join(units)}); "
             "write them all in one unit and name it with --time-unit."
         )
+    if timed and not options.time_unit and all(tally["day_numbers"] for tally in tallies):
+        raise UserError(
+            "The log's times look like a spreadsheet's day numbers; save that column as ISO dates, "
+            "or pass --time-unit s if they are seconds."
+        )
     if rows:
         logger.warning("Dropped rows: %s", reasons)
     return Log(partitions, timed, kept, dict(rows))
@@ -144,7 +149,12 @@ def _scatter_file(
             yield partition + 1, files.spill(path, **{name: part[name] for name in part.column_names})
     yield (
         _TALLIES,
-        {"rows": reader.rows, "like_null": reader.like_null, "units": sorted(reader.times.units_seen)},
+        {
+            "rows": reader.rows,
+            "like_null": reader.like_null,
+            "units": sorted(reader.times.units_seen),
+            "day_numbers": reader.times.day_numbers,
+        },
     )
 
 

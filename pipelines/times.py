@@ -34,11 +34,14 @@ class TimeReader:
     layout: str | None = None
     """As `datetime.strptime` takes it."""
     units_seen: set[str] = field(default_factory=set)
+    day_numbers: bool = True
+    """Whether every time so far, read as seconds, could as well be a spreadsheet's date from 1982 to 2064."""
 
     def read(self, column: pa.Array, rows: Ints, path: str) -> Ints:
         """`column` has no empty cell; `rows` numbers its cells, for the message about a bad one."""
         times = self._try(column)
         if times is not None:
+            self.day_numbers &= bool(((times > 30_000 * 10**9) & (times < 60_000 * 10**9)).all())
             return times
         bad = bisect_left(range(len(column)), True, key=lambda end: self._try(column[: end + 1]) is None)
         text = str(column[bad])[:60]
