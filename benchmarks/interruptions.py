@@ -92,8 +92,8 @@ def main(work: Path, rounds: int) -> None:
                 for stage in STAGES:
                     stopped[f"killed in {stage}"] += killed(log, work / str(number), stage, rng.random())
                 assert finish(log, work / str(number)) == releases
-                while filled(log, disk / "job", int(rng.uniform(0, 0.35) * size)):
-                    stopped["disk full"] += 1
+                for share in np.sort(rng.uniform(0, 0.7, 4)):
+                    stopped["disk full"] += filled(log, disk / "job", int(share * size))
                 assert finish(log, disk / "job") == releases
             shutil.rmtree(disk / "job")
     finally:
