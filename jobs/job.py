@@ -103,7 +103,8 @@ class Job:
                     f"A release appeared in {self.folder.releases} during this job; run it again."
                 )
             if not self.refit:
-                discard(self.folder.final)
+                for name in ("run", "dataset"):
+                    discard(self.folder.final / name)
             if base and self.live and self.live.origin:
                 origin = origin.model_copy(update={"warm_starts": self.live.origin.warm_starts + 1})
             with self._timed("export"):

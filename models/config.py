@@ -115,7 +115,9 @@ class TrainConfig(_Dcrec, _Desmil, _Histories, _Shared):
     """The shared defaults are `desmil`'s; `preset_settings` has the rest. docs/training.md explains each."""
 
     @model_validator(mode="after")
-    def _heads_divide_dim(self) -> Self:
+    def _dim_fits(self) -> Self:
+        if self.dim == 1:
+            raise ValueError("dim must be at least 2")
         if self.family == "dcrec" and (self.dim or 64) % self.heads:
             raise ValueError(f"dim ({self.dim or 'auto'}) must be a multiple of heads ({self.heads})")
         return self

@@ -81,6 +81,7 @@ MISTAKES = {
     "run good.csv --model bert --out job": "'desmil'",
     "run good.csv --set intrests=3 --out job": "intrests: unknown",
     "run good.csv --model desmil --set interests=0 --out job": "interests",
+    "run good.csv --set dim=1 --out job": "at least 2",
     "run good.csv --set interests --out job": "KEY=VALUE",
     "run good.csv --config missing.yaml --out job": "missing.yaml cannot be read",
     "run good.csv --out mine": "holds something other",

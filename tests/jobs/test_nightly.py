@@ -182,3 +182,9 @@ def test_a_second_job_on_one_folder_is_refused_at_once(counted, logs):
             job()
     assert snapshot(counted) == before
     assert load_release(counted / "releases").number == 1
+
+
+def test_no_refit_removes_the_old_refit_and_nothing_beside_it(counted, logs):
+    (counted / "final/notes.txt").write_text("mine")
+    assert jobs.run(logs(0.9), out=counted, refit=False, **COUNTING).status == "published"
+    assert [path.name for path in (counted / "final").iterdir()] == ["notes.txt"]
