@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from .softmax import log_partition
+from .softmax import cross_entropy
 
 ONE_ITEM_WEIGHT = 0.5
 _SPREAD, _FLOOR = 0.1, 1e-3
@@ -48,7 +48,5 @@ def info_nce(
     The negatives are the views at up to `negatives` places spread over the batch, less the same item's.
     """
     anchors, views, stride = _unit(anchors) / temperature, _unit(views), -(-item.shape[0] // negatives)
-    rest = log_partition(
-        anchors, views[::stride], tf.zeros_like(item[::stride], tf.float32), item[:, None] == item[::stride]
-    )
-    return tf.nn.softplus(rest - tf.reduce_sum(anchors * views, 1))
+    others, positive = item[::stride], tf.reduce_sum(anchors * views, 1)
+    return cross_entropy(anchors, views[::stride], tf.zeros(others.shape), positive, item[:, None] == others)

@@ -8,38 +8,47 @@ from .batches import Batch
 from .packing import PackedBatch
 from .precision import product
 
+_WIDEST_GAP = 60.0
+"""A negative counts as no further ahead of the target than this, so that the sums fit a float32."""
 
-def log_partition(
+
+def cross_entropy(
     queries: tf.Tensor,
     items: tf.Tensor,
     offsets: tf.Tensor,
+    positive: tf.Tensor,
     left_out: tf.Tensor,
     operands: tf.DType = tf.float32,
 ) -> tf.Tensor:
-    """[B] log sum exp(`queries` [B, d] . `items` [N, d] + `offsets` [N]), without those `left_out` [B, N].
+    """[B] for the logits `positive` [B], against `queries` [B, d] . `items` [N, d] + `offsets` [N].
 
-    The gradient is written out so that no [B, N] matrix is transposed, scaled or summed apart from a product.
+    Those `left_out` [B, N] do not count. The gradient is written out so that no [B, N] matrix is transposed,
+    scaled or summed apart from a product.
     """
 
     @tf.custom_gradient  # type: ignore[untyped-decorator]
-    def forward(queries: tf.Tensor, items: tf.Tensor, offsets: tf.Tensor) -> tuple[tf.Tensor, Callable]:  # type: ignore[type-arg]
-        logits = tf.where(left_out, -1e9, product(queries, tf.transpose(items), operands) + offsets)
-        largest = tf.reduce_max(logits, 1, keepdims=True)
-        masses = tf.exp(logits - largest)
-        sums = product(masses, _with_ones(items), operands)
+    def forward(*inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tuple[tf.Tensor, ...]]]:
+        queries, items, offsets, positive = inputs
+        # Each transpose is padded, or XLA would fold it into the product, which it then does in float32.
+        scores = product(_padded(queries, 1, 0.0), _padded(tf.transpose(items), 0, 0.0), operands)
+        gaps = tf.minimum(scores + offsets - positive[:, None], _WIDEST_GAP)
+        masses = tf.where(left_out, 0.0, tf.exp(gaps))
+        sums = product(masses, _padded(items, 1, 1.0), operands)
 
         def backward(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            scale = upstream[:, None] / sums[:, -1:]
-            pulls = product(tf.transpose(scale * _with_ones(queries)), masses, operands)
-            return scale * sums[:, :-1], tf.transpose(pulls[:-1]), pulls[-1]
+            scale = upstream / (1 + sums[:, -1])
+            pulls = product(scale * _padded(tf.transpose(queries), 0, 1.0), masses, operands)
+            for_queries = scale[:, None] * sums
+            return for_queries[:, :-1], tf.transpose(pulls[:-1]), pulls[-1], -for_queries[:, -1]
 
-        return largest[:, 0] + tf.math.log(sums[:, -1]), backward
+        return tf.math.log1p(sums[:, -1]), backward
 
-    return forward(queries, items, offsets)
+    return forward(queries, items, offsets, positive)
 
 
-def _with_ones(vectors: tf.Tensor) -> tf.Tensor:
-    return tf.pad(vectors, [[0, 0], [0, 1]], constant_values=1.0)
+def _padded(matrix: tf.Tensor, axis: int, value: float) -> tf.Tensor:
+    """With one more row or column."""
+    return tf.pad(matrix, [[0, 1 - axis], [0, axis]], constant_values=value)
 
 
 def sampled_softmax(
@@ -57,5 +66,4 @@ def sampled_softmax(
     """
     offsets, left_out = bias - batch.log_q, batch.target[:, None] == batch.negatives
     positive = tf.reduce_sum(queries * targets, axis=1) + tf.gather(offsets, batch.target)
-    rest = log_partition(queries, negatives, tf.gather(offsets, batch.negatives), left_out, operands)
-    return tf.nn.softplus(rest - positive)
+    return cross_entropy(queries, negatives, tf.gather(offsets, batch.negatives), positive, left_out, operands)
