@@ -1,9 +1,12 @@
 """Settings of the whole process, for TensorFlow, Keras, TFDS and Beam."""
 
+import atexit
 import ctypes
+import gc
 import logging
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -34,6 +37,16 @@ def configure_libraries() -> None:
     os.environ.setdefault("NO_GCE_CHECK", "true")
     logging.root.addFilter(_not_about_bigquery)
     logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(_not_about_workers)
+
+
+def start_quickly() -> None:
+    """Halves the time to load and unload TensorFlow. Only for a process that runs nothing but Shortlist."""
+    # Each full collection walks every object of the libraries, and so does the one at exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 1_000)
+    atexit.register(gc.freeze)
+    # Keras loads these for sound and pictures, and does without where they cannot be imported.
+    for module in ("scipy.signal", "matplotlib.pyplot"):
+        sys.modules.setdefault(module, None)  # type: ignore[arg-type]
 
 
 @contextmanager

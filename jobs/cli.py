@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from typer import Argument, Option
 
 from .. import jobs
+from ..core.environment import start_quickly
 from ..core.errors import UserError, in_one_line
 from ..serving.index_choice import RECALL_TARGET
 from . import display
@@ -356,3 +357,9 @@ def main(arguments: list[str] | None = None) -> None:
     except (UserError, OSError) as error:
         print(f"Error: {in_one_line(error)}", file=sys.stderr)
         sys.exit(MISTAKE)
+
+
+def start() -> None:
+    """The installed command."""
+    start_quickly()
+    main()

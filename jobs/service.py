@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..core.environment import cores
+from ..core.environment import cores, start_quickly
 from ..core.errors import UserError
 from ..core.id_lists import read_id_lines
 from ..core.publishing import local_path
@@ -129,6 +129,7 @@ def _app(settings: "Settings", spawned: bool, in_process: bool) -> "ASGIApp":
     from ..serving.service import create_app
 
     if spawned:
+        start_quickly()
         log_to_stderr()
     # Workers are what shares out the cores; an encoder's batch is too small to gain from more threads.
     for pool in ("INTRA", "INTER"):

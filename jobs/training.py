@@ -1,7 +1,6 @@
 """`shortlist train`."""
 
 import gc
-import hashlib
 import logging
 import os
 import shutil
@@ -15,7 +14,7 @@ from ..core.dataset import MIN_TARGETS, VOCABULARY, Dataset
 from ..core.environment import return_freed_memory
 from ..core.errors import UserError
 from ..core.locking import locked, sweep
-from ..core.manifest import MANIFEST
+from ..core.manifest import MANIFEST, digest
 from ..core.publishing import entries, local_path, occupied, replacing, write_whole
 from ..evaluation.metrics import CUTOFFS, measure
 from ..evaluation.tuning import Tuner, towards, untuned
@@ -131,7 +130,7 @@ def _train_run(
         )
     manifest = RunManifest(
         plan=plan,
-        fingerprint=hashlib.sha256(plan.model_dump_json().encode()).hexdigest(),
+        fingerprint=digest(plan),
         dataset=dataset.path,
         dataset_from_run=None if "://" in dataset.path else os.path.relpath(dataset.path, folder.resolve()),
         blend=blend,
