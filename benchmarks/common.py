@@ -13,7 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 SHORTLIST = Path(sys.executable).with_name("shortlist")
-
+# A child's peak memory starts at its parent's, so a small process stands between.
+_PEAK_MEMORY = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 _FILES = {
     "ml-latest-small": "ratings.csv",
@@ -48,13 +52,11 @@ def timed(*arguments: object) -> Cost:
 
 
 def timed_process(*arguments: object) -> Cost:
-    started, command = time.monotonic(), list(map(str, arguments))
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        log = process.stderr.read() if process.stderr else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(log)
-    return Cost(time.monotonic() - started, usage.ru_maxrss / 2**20)
+    started, command = time.monotonic(), [sys.executable, "-Sc", _PEAK_MEMORY, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(result.stderr)
+    return Cost(time.monotonic() - started, int(result.stdout) / 2**20)
 
 
 def request_latency(releases: Path, items: int) -> str:
