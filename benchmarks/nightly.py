@@ -13,19 +13,18 @@ import pyarrow.parquet as pq
 
 from benchmarks.common import header, real_log, row
 from shortlist import jobs
-from shortlist.core.dataset import Cases, Dataset
-from shortlist.core.ragged import Ragged
+from shortlist.core.dataset import Dataset
+from shortlist.evaluation.gate import translated
 from shortlist.evaluation.metrics import measure
 from shortlist.serving.release import load_release
 
 
 def later_recall(releases: Path, later: Dataset, blend: bool = True) -> float:
     retriever = load_release(releases, blend=blend).retriever
-    index = np.append(retriever.catalogue.vocabulary.encode(later.vocabulary.item_ids), np.int32(-1))
     recalls = []
     for cases in (later.cases(part).with_history() for part in ("valid", "test")):
-        rows = (Ragged(index[rows.values], rows.offsets) for rows in (cases.histories, cases.targets))
-        recalls.append(measure(retriever, Cases(cases.user_index, *rows))["recall@50"])
+        known = translated(cases, later.vocabulary, retriever.catalogue.vocabulary)
+        recalls.append(measure(retriever, known)["recall@50"])
     return float(np.mean(recalls))
 
 

@@ -18,7 +18,7 @@ from .vocabulary import Vocabulary
 
 Split = Literal["temporal", "leave-one-out", "users", "ood", "none"]
 Part = Literal["valid", "test"]
-Graph = Literal["transition", "co-interaction", "neighbours"]
+Graph = Literal["transition", "co-interaction", "neighbours", "successors"]
 
 VOCABULARY = "vocabulary.parquet"
 MIN_TARGETS = 10

@@ -5,6 +5,9 @@ from scipy import sparse
 
 from .arrays import Floats
 
+DISCOUNT = 0.4
+"""An edge is as strong as its count over its items' counts to this power."""
+
 
 def strongest(matrix: sparse.csr_array, column_scale: Floats, kept: int) -> sparse.csr_array:
     """Keeps each row's largest entries after scaling; among equals, the lower item index."""

@@ -4,9 +4,10 @@ import numpy as np
 
 from ..core.arrays import Floats, Ints
 from ..core.dataset import Cases
-from ..core.graphs import strongest
+from ..core.graphs import DISCOUNT, strongest
 from ..core.manifest import Record
 from ..core.ragged import Ragged
+from ..core.vocabulary import Vocabulary
 from ..serving.blend import Catalogue
 from ..serving.index_choice import kept_shares
 from ..serving.retriever import Retriever
@@ -52,9 +53,9 @@ def against_live(candidate: Retriever, live: Retriever, cases: Cases, metric: st
         scorer = Scorer(items, cases)
         return scorer.by_case(scorer.ranks(scores))[metric]
 
-    to_live, mean = _indices(candidate.catalogue, live.catalogue), Bootstrap(cases.user_index).mean
-    translated = Cases(cases.user_index, _through(to_live, cases.histories), _through(to_live, cases.targets))
-    ours, theirs = mean(by_case(candidate, cases)), mean(by_case(live, translated))
+    mean = Bootstrap(cases.user_index).mean
+    ours = mean(by_case(candidate, cases))
+    theirs = mean(by_case(live, translated(cases, candidate.catalogue.vocabulary, live.catalogue.vocabulary)))
     assert ours
     assert theirs
     return _not_clearly_worse("live", metric, (ours - theirs).figure, theirs.value)
@@ -87,7 +88,7 @@ def _spread(vectors: Floats) -> Check:
 
 def _pairs(candidate: Catalogue, live: Catalogue) -> Check:
     """A scrambled log leaves both sides equally bad on its own events, but not with the same neighbours."""
-    to_candidate = _indices(live, candidate)
+    to_candidate = _indices(live.vocabulary, candidate.vocabulary)
     lenders = np.flatnonzero(to_candidate[:-1] >= 0)[:_FREQUENT_ITEMS]
     before = _through(to_candidate, _nearest(live, lenders, 1)).known()
     now = _nearest(candidate, to_candidate[lenders], max(3, len(candidate) // 10))
@@ -98,13 +99,13 @@ def _pairs(candidate: Catalogue, live: Catalogue) -> Check:
 
 
 def _nearest(catalogue: Catalogue, items: Ints, count: int) -> Ragged:
-    rows = strongest(catalogue.neighbour_counts[items], catalogue.discounts(0.4), count)
+    rows = strongest(catalogue.neighbour_counts[items], catalogue.discounts(DISCOUNT), count)
     return Ragged(rows.indices, rows.indptr)
 
 
 def like_live(candidate: Retriever, live: Retriever, histories: Ragged) -> Check:
     """`histories` are in the candidate's vocabulary."""
-    to_live, n = _indices(candidate.catalogue, live.catalogue), 50
+    to_live, n = _indices(candidate.catalogue.vocabulary, live.catalogue.vocabulary), 50
     ours = to_live[candidate.retrieve(histories, n).item_index]
     theirs = Ragged.from_padded(live.retrieve(_through(to_live, histories), n).item_index)
     share = float(kept_shares(ours, theirs).mean())
@@ -112,9 +113,14 @@ def like_live(candidate: Retriever, live: Retriever, histories: Ragged) -> Check
     return Check(name="lists", passed=share >= _LEAST_OVERLAP, finding=finding)
 
 
-def _indices(source: Catalogue, destination: Catalogue) -> Ints:
+def translated(cases: Cases, source: Vocabulary, destination: Vocabulary) -> Cases:
+    indices = _indices(source, destination)
+    return Cases(cases.user_index, _through(indices, cases.histories), _through(indices, cases.targets))
+
+
+def _indices(source: Vocabulary, destination: Vocabulary) -> Ints:
     """Each item of `source` as an index of `destination`, or -1. A last -1 answers for index -1."""
-    return np.append(destination.vocabulary.encode(source.vocabulary.item_ids), np.int32(-1))
+    return np.append(destination.encode(source.item_ids), np.int32(-1))
 
 
 def _through(indices: Ints, rows: Ragged) -> Ragged:

@@ -19,9 +19,11 @@ _POOL, _HEAVIEST = 160, 1e3
 _SHAPE = {"decay": (0.35, 0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
 _WEIGHTS = {
     "neighbours": (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 16.0),
+    "successors": (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0),
     "popularity": (0.0, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 16.0),
     "repeats": (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0),
 }
+_DEMOTIONS = (-4.0, -2.0, -1.0, -0.5)
 # In a baseline, a trace of popularity fills the list once its own term has run out.
 _BASELINES = {
     "neighbours": {"neighbours": 1.0, "popularity": 1e-4},
@@ -64,8 +66,9 @@ class Tuner:
         most = min(max(_SCORES // len(catalogue), _FEWEST_CASES), _MOST_CASES)
         self.cases = dataset.cases("valid", most).with_history().sample(most)
         self._histories = self.cases.histories.known()
-        self._choices = [keep_seen] if keep_seen is not None else [False, True][: 1 + self._any_repeat()]
+        self._choices = [keep_seen] if keep_seen is not None else [False, True][: 1 + self._any_repeat]
 
+    @cached_property
     def _any_repeat(self) -> bool:
         targets, items = self.cases.targets, len(self.catalogue)
         wanted = targets.known().matrix(items)
@@ -104,6 +107,8 @@ class Tuner:
         """With no `assemble`, of counting alone. The second climb starts with a better pool."""
         assemble, grid = assemble or self._counting, dict[str, Sequence[float | None]](_WEIGHTS | _SHAPE)
         grid["model"] = (0.25, 0.5, 0.7, 1.4, 2.0)
+        if self._any_repeat:  # With none, this would only drop the seen items that a user asked to keep.
+            grid["repeats"] = (*_WEIGHTS["repeats"], *_DEMOTIONS)
         if half_lives := self.catalogue.vocabulary.half_lives:
             grid |= {"half_life": half_lives, "trend": (0.0, 0.2, 0.4, 0.6, 0.8)}
         return self._climb(assemble, self._climb(assemble, self.start, grid), grid)
@@ -121,6 +126,7 @@ class Tuner:
         scorer = Scorer(items, self.cases.take(rows), self.cases.shares[rows])
         model = np.where(items >= 0, lists.terms[rows, :, MODEL], -np.inf)
         repeats = self._counting(Blend(repeats=1.0)).terms(histories, items)[..., REPEAT].copy()
+        successors = self._counting(Blend(successors=1.0)).terms(histories, items)[..., NEIGHBOURS].copy()
 
         @cache
         def affinity(decay: float) -> Floats:
@@ -139,7 +145,7 @@ class Tuner:
         def merit_of(trial: Blend) -> float:
             scores = model + trial.neighbours * neighbours(trial.decay, trial.discount)
             scores += trial.popularity * popularity(trial.half_life, trial.trend) + trial.repeats * repeats
-            return merit(scorer.metrics(scores, [50]))
+            return merit(scorer.metrics(scores + trial.successors * successors, [50]))
 
         while True:
             before = blend
@@ -153,5 +159,7 @@ class Tuner:
 def _moved(blend: Blend, name: str, value: float | None) -> Blend:
     """The model's weight is always 1, so it rises as all the others fall."""
     if name == "model" and value:
-        return blend.but(**{name: min(getattr(blend, name) / value, _HEAVIEST) for name in _WEIGHTS})
+        return blend.but(
+            **{name: float(np.clip(getattr(blend, name) / value, -_HEAVIEST, _HEAVIEST)) for name in _WEIGHTS}
+        )
     return blend.but(**{name: value})

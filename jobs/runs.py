@@ -54,7 +54,7 @@ class RunManifest(Manifest):
 
 
 def catalogue_of(dataset: Dataset) -> Catalogue:
-    return Catalogue(dataset.vocabulary, dataset.graph("neighbours"))
+    return Catalogue(dataset.vocabulary, dataset.graph("neighbours"), dataset.graph("successors", thin=True))
 
 
 def exact_retriever(catalogue: Catalogue, blend: Blend, encoder: "LiveEncoder") -> Retriever:

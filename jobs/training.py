@@ -209,8 +209,8 @@ def _tune(
     validation = measure(assemble(blend), tuner.cases)
     logger.info(
         f"Blend chosen on validation data (recall@50 {validation['recall@50']:.4f}): "
-        f"neighbours x {blend.neighbours:.3g}, popularity x {blend.popularity:.3g}, "
-        f"repeats x {blend.repeats:.3g}; "
+        f"neighbours x {blend.neighbours:.3g}, successors x {blend.successors:.3g}, "
+        f"popularity x {blend.popularity:.3g}, repeats x {blend.repeats:.3g}; "
         f"seen items are {'kept' if blend.keep_seen else 'dropped'}"
     )
     return blend, validation

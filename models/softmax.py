@@ -66,4 +66,6 @@ def sampled_softmax(
     """
     offsets, left_out = bias - batch.log_q, batch.target[:, None] == batch.negatives
     positive = tf.reduce_sum(queries * targets, axis=1) + tf.gather(offsets, batch.target)
-    return cross_entropy(queries, negatives, tf.gather(offsets, batch.negatives), positive, left_out, operands)
+    return cross_entropy(
+        queries, negatives, tf.gather(offsets, batch.negatives), positive, left_out, operands
+    )

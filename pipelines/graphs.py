@@ -1,4 +1,4 @@
-"""The three item graphs, from training events, reduced one range of rows at a time.
+"""The item graphs, from training events, reduced one range of rows at a time.
 
 Pairs of events outnumber events some fifty to one, so they are never shuffled or spilled. A task reads
 the spilled sequences, keeps what lies near the items of its range, and counts pairs by a sparse product.
@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ..core.arrays import Floats, Ints
 from ..core.dataset import BASKET_EVENTS, CO_INTERACTION_KEPT, VOCABULARY, Graph, graph_name
-from ..core.graphs import strongest
+from ..core.graphs import DISCOUNT, strongest
 from ..core.ragged import Ragged, offsets_of
 from . import files
 
@@ -61,15 +61,17 @@ def write_graphs(task: tuple[int, tuple[int, int]], spills: list[str], folder: s
     )
     transition = events @ _weighted(windows[:, [0, len(_WINDOW)]], np.ones(2), len(counts))
     neighbours = events @ _weighted(windows, _NEIGHBOUR_WEIGHTS, len(counts))
+    successors = events @ _weighted(windows[:, :1], np.ones(1), len(counts))
     excerpts = _excerpts([f"{path}-baskets" for path in spills], span)
     together = reduce(add, (_co_counts(excerpt, span, len(counts)) for excerpt in excerpts))
 
     # Within a row, cosine ranks as count / sqrt(the column's users) does.
-    cosine = np.maximum(users, 1) ** -0.5
+    cosine, discounts = np.maximum(users, 1) ** -0.5, counts**-DISCOUNT
     graphs: dict[Graph, sparse.csr_array] = {
         "transition": _without_loops(transition, low),
         "co-interaction": strongest(_without_loops(together, low), cosine, CO_INTERACTION_KEPT),
-        "neighbours": strongest(neighbours, counts**-0.4, NEIGHBOURS_KEPT),
+        "neighbours": strongest(neighbours, discounts, NEIGHBOURS_KEPT),
+        "successors": strongest(successors, discounts, NEIGHBOURS_KEPT),
     }
     for graph, matrix in graphs.items():
         edges = matrix.sorted_indices().tocoo()

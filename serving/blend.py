@@ -1,9 +1,11 @@
 """What counting knows about items, and the weights that add it to a model's score.
 
-    score = model + neighbours * log(1 + 20 K) + popularity * P + repeats * log(1 + R)
+    score = model + neighbours * log(1 + 20 K) + successors * log(1 + 10 S)
+                  + popularity * P + repeats * log(1 + R)
 
 K sums the neighbour graph's rows for the latest history items, and R counts the item in the history;
-in both, older events count for less. P is log(1 + recent count) - trend * log(1 + count).
+in both, older events count for less. S is the latest item's row of the successor graph.
+P is log(1 + recent count) - trend * log(1 + count).
 """
 
 from dataclasses import dataclass
@@ -13,19 +15,22 @@ from pydantic import Field
 from scipy import sparse
 
 from ..core.arrays import Floats
+from ..core.graphs import DISCOUNT
 from ..core.manifest import Record
 from ..core.vocabulary import Vocabulary
 
 
 class Blend(Record):
-    """No weight is negative, which lets the retriever leave most items unscored and still be exact."""
+    """The graphs only ever add to a score, so the retriever can leave most items unscored and be exact."""
 
     neighbours: float = Field(0.0, ge=0)
+    successors: float = Field(0.0, ge=0)
     popularity: float = Field(0.0, ge=0)
-    repeats: float = Field(0.0, ge=0)
+    repeats: float = 0.0
+    """Negative where users do return to items, but less often than the other terms would have it."""
     decay: float = Field(0.8, gt=0, le=1)
     """What a history item's neighbours count for, against those of the next newer one."""
-    discount: float = 0.4
+    discount: float = DISCOUNT
     """A neighbour's weight is divided by its count to this power."""
     half_life: int | None = None
     """Of popularity, in days."""
@@ -37,13 +42,14 @@ class Blend(Record):
         return self.model_copy(update=changes)
 
     def model_alone(self) -> "Blend":
-        return self.but(neighbours=0.0, popularity=0.0, repeats=0.0)
+        return self.but(neighbours=0.0, successors=0.0, popularity=0.0, repeats=0.0)
 
 
 @dataclass(frozen=True)
 class Catalogue:
     vocabulary: Vocabulary
     neighbour_counts: sparse.csr_array
+    successor_counts: sparse.csr_array
 
     def __len__(self) -> int:
         return len(self.vocabulary)

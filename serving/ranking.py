@@ -31,18 +31,26 @@ def _inner(function: Function) -> Function:
     return _compiled(function, _nrt=False, forceinline=True)
 
 
+class Edges(NamedTuple):
+    """A graph's compressed rows."""
+
+    offsets: Ints
+    item: Ints
+    weight: Floats
+
+
 class Counting(NamedTuple):
     """The catalogue and the blend, as the loops take them. Weights are float32."""
 
-    offsets: Ints
-    neighbour: Ints
-    weight: Floats
-    """These three are the neighbour graph's rows."""
-    lender_scale: Floats
+    neighbours: Edges
+    successors: Edges
+    scale: Floats
+    """Of an item at either end of an edge, but for a neighbour, which has `neighbour_scale`."""
     neighbour_scale: Floats
     popularity: Floats
     decay: np.float32
     neighbour_weight: np.float32
+    successor_weight: np.float32
     repeat_weight: np.float32
     popularity_weight: np.float32
 
@@ -74,6 +82,7 @@ class _Pool(NamedTuple):
     item: Ints
     state: Ints
     affinity: Floats
+    succession: Floats
     repeats: Floats
     size: Ints
 
@@ -93,13 +102,22 @@ def _enter(pool: _Pool, item: int) -> int:
     return int(place)
 
 
+@_inner
+def _lend(pool: _Pool, edges: Edges, lender: int, weight: np.float32, sums: Floats) -> None:
+    for edge in range(edges.offsets[lender], edges.offsets[lender + 1]):
+        sums[_enter(pool, edges.item[edge])] += weight * edges.weight[edge]
+
+
 @_compiled
 def _pool(counting: Counting, history: Ints, listed: Ints, others: int) -> _Pool:
     """The items of `listed` and those that the history gives a term, with room for `others` more."""
     lenders = history[-NEIGHBOUR_EVENTS:] if counting.neighbour_weight else history[:0]
+    latest = history[-1:] if counting.successor_weight else history[:0]
     room = len(listed) + len(history) + others
     for lender in lenders:
-        room += counting.offsets[lender + 1] - counting.offsets[lender]
+        room += counting.neighbours.offsets[lender + 1] - counting.neighbours.offsets[lender]
+    for lender in latest:
+        room += counting.successors.offsets[lender + 1] - counting.successors.offsets[lender]
     slots = 4
     while slots < 3 * room:
         slots *= 2
@@ -109,15 +127,17 @@ def _pool(counting: Counting, history: Ints, listed: Ints, others: int) -> _Pool
         np.zeros(room, np.int8),
         np.zeros(room, np.float32),
         np.zeros(room, np.float32),
+        np.zeros(room, np.float32),
         np.zeros(1, np.int32),
     )
     for item in listed:
         if item >= 0:
             pool.state[_enter(pool, item)] = _FOUND
     for age, lender in enumerate(lenders[::-1]):
-        weight = np.float32(counting.decay**age * counting.lender_scale[lender])
-        for edge in range(counting.offsets[lender], counting.offsets[lender + 1]):
-            pool.affinity[_enter(pool, counting.neighbour[edge])] += weight * counting.weight[edge]
+        weight = np.float32(counting.decay**age * counting.scale[lender])
+        _lend(pool, counting.neighbours, lender, weight, pool.affinity)
+    for lender in latest:
+        _lend(pool, counting.successors, lender, counting.scale[lender], pool.succession)
     if counting.repeat_weight:
         for age, item in enumerate(history[::-1]):
             pool.repeats[_enter(pool, item)] += max(_REPEAT_DECAY**age, _LEAST_REPEAT)
@@ -139,11 +159,14 @@ def _best_interest(interests: Floats, vectors: Floats, item: int) -> tuple[np.fl
 
 @_inner
 def _boosts(counting: Counting, pool: _Pool, place: int) -> tuple[np.float32, np.float32]:
-    """The weighted neighbour and repeat terms."""
+    """The weighted terms of the two graphs together, and the weighted repeat term."""
     near = again = np.float32(0)
     if pool.affinity[place]:
         affinity = pool.affinity[place] * counting.neighbour_scale[pool.item[place]]
         near = counting.neighbour_weight * np.log(np.float32(1) + np.float32(20) * affinity)
+    if pool.succession[place]:
+        succession = pool.succession[place] * counting.scale[pool.item[place]]
+        near += counting.successor_weight * np.log(np.float32(1) + np.float32(10) * succession)
     if pool.repeats[place]:
         again = counting.repeat_weight * np.log1p(pool.repeats[place])
     return near, again

@@ -30,7 +30,9 @@ logger = logging.getLogger(__name__)
 
 ASSETS = Path(__file__).with_name("assets")
 _ITEM_VECTORS, _INDEX = "item_vectors.npy", "index.faiss"
-_NEIGHBOURS = ("neighbour_counts.npy", "neighbour_items.npy", "neighbour_offsets.npy")
+_NEIGHBOURS, _SUCCESSORS = (
+    [f"{graph}_{part}.npy" for part in ("counts", "items", "offsets")] for graph in ("neighbour", "successor")
+)
 
 OpenEncoder = Callable[[Path, ReleaseManifest, Vocabulary], Encoder]
 
@@ -78,10 +80,13 @@ def _save(path: Path, array: Floats | Ints) -> None:
 
 def write_catalogue(folder: Path, catalogue: Catalogue) -> None:
     pq.write_table(catalogue.vocabulary.table, folder / VOCABULARY)
-    graph = catalogue.neighbour_counts
-    arrays = graph.data, graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
-    for name, array in zip(_NEIGHBOURS, arrays, strict=True):
-        _save(folder / name, array)
+    for names, graph in (
+        (_NEIGHBOURS, catalogue.neighbour_counts),
+        (_SUCCESSORS, catalogue.successor_counts),
+    ):
+        arrays = graph.data, graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
+        for name, array in zip(names, arrays, strict=True):
+            _save(folder / name, array)
 
 
 def write_index(folder: Path, exact: Retriever, histories: Ragged, recall_target: float) -> IndexReport:
@@ -113,8 +118,12 @@ def open_release(
 ) -> Release:
     """The large arrays are mapped, so that every process shares one copy."""
     vocabulary = Vocabulary(pq.ParquetFile(folder / VOCABULARY).read())
-    graph = tuple(np.load(folder / name, mmap_mode="r") for name in _NEIGHBOURS)
-    catalogue = Catalogue(vocabulary, sparse.csr_array(graph, (len(vocabulary),) * 2))
+
+    def graph(names: list[str]) -> sparse.csr_array:
+        arrays = tuple(np.load(folder / name, mmap_mode="r") for name in names)
+        return sparse.csr_array(arrays, (len(vocabulary),) * 2)
+
+    catalogue = Catalogue(vocabulary, graph(_NEIGHBOURS), graph(_SUCCESSORS))
     if manifest.history and manifest.index:
         encoder = open_encoder(folder, manifest, vocabulary)
         vectors = np.asarray(np.load(folder / _ITEM_VECTORS, mmap_mode="r"))

@@ -6,17 +6,18 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from ..core.arrays import Bools, Floats, Ints, frozen
+from ..core.graphs import DISCOUNT
 from ..core.ragged import Ragged
 from . import ranking
 from .blend import Blend, Catalogue
 from .exact import search_exactly
-from .ranking import Counting, Rows, Shortlists
+from .ranking import Counting, Edges, Rows, Shortlists
 from .threads import side_by_side
 
 _CHUNK_ROWS, _CHUNK_DEPTH = 256, 1 << 18
-_LENDER_DISCOUNT = 0.4
 _LEAST_SPARE = 64
 """An index is searched deeper by the number of banned items, up to this or to n."""
 _INDEXED_SHARE = 0.25
@@ -68,7 +69,7 @@ class Allowed:
 
 
 class Retriever:
-    """The neighbour and repeat terms are zero outside a small set that the history names, so that set and
+    """The graph and repeat terms are zero outside a small set that the history names, so that set and
     the model's best items hold the top n between them. With no model it is a counting baseline.
 
     An index is only a first try: where what it finds cannot fill a list, every allowed item is scored.
@@ -76,16 +77,16 @@ class Retriever:
 
     def __init__(self, catalogue: Catalogue, blend: Blend, model: Model | None = None) -> None:
         self.catalogue, self.blend, self.model = catalogue, blend, model
-        graph, popularity = catalogue.neighbour_counts, catalogue.popularity(blend.half_life, blend.trend)
+        popularity = catalogue.popularity(blend.half_life, blend.trend)
         self._counting = Counting(
-            offsets=frozen(graph.indptr, np.int64),
-            neighbour=frozen(graph.indices, np.int32),
-            weight=frozen(graph.data, np.float32),
-            lender_scale=catalogue.discounts(_LENDER_DISCOUNT),
+            neighbours=_edges(catalogue.neighbour_counts),
+            successors=_edges(catalogue.successor_counts),
+            scale=catalogue.discounts(DISCOUNT),
             neighbour_scale=catalogue.discounts(blend.discount),
             popularity=popularity,
             decay=np.float32(blend.decay),
             neighbour_weight=np.float32(blend.neighbours),
+            successor_weight=np.float32(blend.successors),
             repeat_weight=np.float32(blend.repeats),
             popularity_weight=np.float32(blend.popularity),
         )
@@ -113,6 +114,10 @@ class Retriever:
         seen = histories.filter(np.repeat(~keep, histories.lengths))
         return seen if exclude is None else seen.beside(exclude.known())
 
+    def _passed_over(self, histories: Ragged, banned: Ragged) -> Ints:
+        """How many of the model's best items each list may have to do without."""
+        return banned.lengths + histories.lengths * (self.blend.repeats < 0)
+
     def retrieve(
         self,
         histories: Ragged,
@@ -130,7 +135,7 @@ class Retriever:
             part = self._for(chunk)._retrieve(chunk, banned.take(rows), allowed or self._everything, n)
             _copy_rows(part, lists, rows)
 
-        _in_chunks(fill, histories.lengths, n + banned.lengths)
+        _in_chunks(fill, histories.lengths, n + self._passed_over(histories, banned))
         return lists
 
     def _retrieve(self, histories: Ragged, banned: Ragged, allowed: Allowed, n: int) -> Shortlists:
@@ -140,7 +145,7 @@ class Retriever:
             return self._exactly(interests, histories, banned, allowed, n)
 
         # Each row's depth is its own, so that its list does not depend on the others in its batch.
-        spare = np.minimum(-(-banned.lengths // 16) * 16, max(n, _LEAST_SPARE))
+        spare = np.minimum(-(-self._passed_over(histories, banned) // 16) * 16, max(n, _LEAST_SPARE))
         depths = np.minimum((n + spare) / allowed.share, len(self.catalogue)).astype(np.int64)
         groups = [(depths == depth, int(depth)) for depth in np.unique(depths)]
         parts = [
@@ -166,7 +171,7 @@ class Retriever:
     def _exactly(
         self, interests: Floats, histories: Ragged, banned: Ragged, allowed: Allowed, n: int
     ) -> Shortlists:
-        depth = min(n + int(banned.lengths.max()), len(self.catalogue))
+        depth = min(n + int(self._passed_over(histories, banned).max()), len(self.catalogue))
         if interests.size:
             found = search_exactly(self._vectors, self._offsets, interests, depth, allowed.items)
         else:
@@ -202,6 +207,11 @@ class Retriever:
         """What `retrieve` ranks `items` [histories, m] by; -inf for -1, and for a seen item that it drops."""
         eligible = (items >= 0) & ~self._banned(histories.known(), None, keep_seen).holds(items)
         return np.where(eligible, self.terms(histories, items).sum(axis=2), -np.inf)
+
+
+def _edges(graph: sparse.csr_array) -> Edges:
+    offsets, items = (frozen(array, np.int32) for array in (graph.indptr, graph.indices))
+    return Edges(offsets, items, frozen(graph.data, np.float32))
 
 
 def _rows(ragged: Ragged) -> Rows:

@@ -23,7 +23,7 @@ def chain(ids=range(ITEMS), step=1, vectors=None):
         counts[np.arange(ITEMS), index[(ids + step + ahead) % ITEMS]] = 50 - ahead
     vocabulary = Vocabulary(pa.table({"item_id": ids.astype(str), "count": np.ones(ITEMS)}))
     model = None if vectors is None else Model(None, vectors)
-    return Retriever(Catalogue(vocabulary, sparse.csr_array(counts)), Blend(neighbours=1), model)
+    return Retriever(Catalogue(vocabulary, *[sparse.csr_array(counts)] * 2), Blend(neighbours=1), model)
 
 
 @pytest.mark.parametrize(("step", "passes"), [(1, True), (200, False)])

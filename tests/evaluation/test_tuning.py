@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from shortlist.core.dataset import Dataset
 from shortlist.evaluation.metrics import measure
 from shortlist.evaluation.tuning import Tuner, towards
 from shortlist.jobs import evaluate, prepare, train
-from shortlist.jobs.runs import Run
+from shortlist.jobs.runs import Run, catalogue_of
 from shortlist.serving.blend import Blend
 from shortlist.serving.retriever import Retriever
 from tests.helpers import DAY, write_csv
@@ -46,6 +47,37 @@ def test_popularity_follows_the_fashion_where_validation_shows_one(tmp_path):
 def test_neighbours_learn_what_follows_what(tmp_path):
     rows = [(user, (user * 7 + time) % 300, time + 1) for user in range(400) for time in range(7)]
     assert baseline(tmp_path, rows, "neighbours")[1]["hr@1"] == pytest.approx(1)
+
+
+def counting_blend(tmp_path, rows, keep_seen=None):
+    prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / "dataset")
+    dataset = Dataset(str(tmp_path / "dataset"))
+    tuner = Tuner(catalogue_of(dataset), dataset, keep_seen)
+    return tuner.blend(), lambda blend: measure(Retriever(tuner.catalogue, blend), dataset.cases("test"))[
+        "hr@1"
+    ]
+
+
+def test_successors_tell_the_next_item_from_those_that_are_only_near(tmp_path):
+    """Each item has its own successor, but more often has a hub a little later."""
+    rng, rows = np.random.default_rng(0), []
+    for user, (first, last) in enumerate(rng.integers(0, 30, size=(600, 2))):
+        items = [first, first + 1, *[f"hub-{first % 10}"] * 8, last, last + 1, last + 2]
+        rows += [(user, item, time + 1) for time, item in enumerate(items)]
+    blend, hits = counting_blend(tmp_path, rows)
+    assert blend.successors > 0
+    assert hits(blend) > hits(blend.but(successors=0.0)) + 0.3
+
+
+@pytest.mark.parametrize("returns", [0, 0.02])
+def test_seen_items_are_demoted_where_users_seldom_return_but_not_where_none_does(tmp_path, returns):
+    rng, rows = np.random.default_rng(0), []
+    for user in range(600):
+        items = user % 10 * 12 + rng.permutation(12)[:8]
+        items[-2] = items[0] if rng.random() < returns else items[-2]
+        rows += [(user, item, time + 1) for time, item in enumerate(items)]
+    blend, _ = counting_blend(tmp_path, rows, keep_seen=True)
+    assert (blend.repeats < 0) == (returns > 0)
 
 
 def test_the_chosen_blend_beats_the_model_alone_and_each_baseline_on_validation_data(job):

@@ -36,11 +36,13 @@ def assert_keeps_the_strongest(found, counts, strength, kept):
     assert (weakest_kept * (1 + 1e-6) >= np.where(found > 0, 0, strength).max(axis=1)).all()
 
 
-def test_transition_counts_adjacent_pairs_both_ways(built):
+def test_successors_count_adjacent_pairs_forwards_and_transition_both_ways(built):
     dataset, sequences = built
     expected = np.zeros((dataset.manifest.items,) * 2)
     for items in sequences:
         np.add.at(expected, (items[:-1], items[1:]), 1)
+    strength = expected * np.bincount(np.concatenate(sequences)) ** -0.4
+    assert_keeps_the_strongest(dense(dataset, "successors"), expected, strength, graphs.NEIGHBOURS_KEPT)
     np.fill_diagonal(expected, 0)
     np.testing.assert_array_equal(dense(dataset, "transition"), expected + expected.T)
 

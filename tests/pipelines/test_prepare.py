@@ -13,7 +13,7 @@ from shortlist.pipelines.passes import pipeline_options
 from shortlist.pipelines.simulated import Shop
 from tests.helpers import DAY, TINY, assert_same_weights, by_user, random_events, stored_events, write_csv
 
-GRAPHS = ("transition", "co-interaction", "neighbours")
+GRAPHS = ("transition", "co-interaction", "neighbours", "successors")
 ROWS = random_events(users=150)
 
 

@@ -38,7 +38,8 @@ def exact_retriever(norms=0.0, spread=0.5):
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=(100, 16))[rng.integers(100, size=ITEMS)] + rng.normal(0, spread, (ITEMS, 16))
     vectors = (vectors * rng.lognormal(0, norms, (ITEMS, 1))).astype("f4")
-    catalogue = Catalogue(Vocabulary(pa.table({"count": np.ones(ITEMS)})), sparse.csr_array((ITEMS, ITEMS)))
+    no_edges = sparse.csr_array((ITEMS, ITEMS))
+    catalogue = Catalogue(Vocabulary(pa.table({"count": np.ones(ITEMS)})), no_edges, no_edges)
     return Retriever(catalogue, Blend(), Model(NearbyEncoder(vectors), vectors))
 
 

@@ -16,11 +16,14 @@ ITEMS = 700
 rng = np.random.default_rng(0)
 COUNTS = np.sort(rng.integers(1, 500, ITEMS))[::-1]
 RECENT = rng.random(ITEMS).astype("f4") * COUNTS
-GRAPH = sparse.random_array((ITEMS, ITEMS), density=0.02, rng=rng, dtype="f4", format="csr") * 20
+GRAPH, NEXT = (
+    sparse.random_array((ITEMS, ITEMS), density=0.02, rng=rng, dtype="f4", format="csr") * 20
+    for _ in range(2)
+)
 VECTORS, INTERESTS = rng.normal(size=(ITEMS, 5)).astype("f4"), rng.normal(size=(ITEMS, 3, 5)).astype("f4")
 INTERESTS[..., -1] = 1
 LOTS = rng.random(ITEMS)
-CATALOGUE = Catalogue(Vocabulary(pa.table({"count": COUNTS, "recent_7d": RECENT})), GRAPH)
+CATALOGUE = Catalogue(Vocabulary(pa.table({"count": COUNTS, "recent_7d": RECENT})), GRAPH, NEXT)
 
 
 class LastItemEncoder:
@@ -53,6 +56,8 @@ def every_score(history, blend, with_model):
     return (
         model
         + blend.neighbours * np.log1p(20 * affinity)
+        + blend.successors
+        * np.log1p(10 * NEXT.toarray()[history[-1]] * (COUNTS[history[-1]] * COUNTS) ** -0.4)
         + blend.popularity * (popularity - blend.trend * np.log1p(COUNTS))
         + blend.repeats * np.log1p(repeats)
     )
@@ -61,7 +66,8 @@ def every_score(history, blend, with_model):
 LISTS = st.lists(st.integers(-1, 60), max_size=35)
 WEIGHT = st.sampled_from([0.0, 0.5, 3.0])
 BLENDS = st.builds(
-    Blend, neighbours=WEIGHT, popularity=WEIGHT, repeats=WEIGHT, decay=st.just(0.7), discount=st.just(0.2),
+    Blend, neighbours=WEIGHT, successors=WEIGHT, popularity=WEIGHT, repeats=WEIGHT | st.just(-2.0),
+    decay=st.just(0.7), discount=st.just(0.2),
     half_life=st.sampled_from([None, 7]), trend=st.sampled_from([0.0, 0.6]), keep_seen=st.booleans(),
 )  # fmt: skip
 
@@ -88,6 +94,12 @@ def test_the_top_n_is_that_of_scoring_every_item(make_index, requests, blend, n,
         assert len(set(found.item_index[row])) == n
         np.testing.assert_allclose(found.score[row], np.sort(scores)[::-1][:n], atol=1e-4)
         np.testing.assert_allclose(found.score[row], scores[found.item_index[row]], atol=1e-4)
+
+
+def test_demoted_repeats_make_way_for_the_next_best_items():
+    blend = Blend(popularity=1.0, repeats=-30.0, keep_seen=True)
+    listed = retriever(blend, None).retrieve(Ragged.from_lists([range(40)]), 5).item_index
+    assert listed.tolist() == [[40, 41, 42, 43, 44]]
 
 
 def test_excluding_the_top_500_gives_the_next_ones():
