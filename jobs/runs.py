@@ -126,12 +126,15 @@ class Run:
 
         return load_encoder(self.folder, len(self.vocabulary), self.config)
 
+    @cached_property
+    def _live_encoder(self) -> "LiveEncoder":
+        from ..models.live import LiveEncoder
+
+        return LiveEncoder(self.encoder)
+
     def retriever(self, *, blend: bool = True) -> Retriever:
         """With `blend=False`, the model alone; a counting baseline is the same either way."""
         if not self.config.learns:
             return Retriever(self.catalogue, self.manifest.blend)
-
-        from ..models.live import LiveEncoder
-
         chosen = self.manifest.blend if blend else self.manifest.blend.model_alone()
-        return exact_retriever(self.catalogue, chosen, LiveEncoder(self.encoder))
+        return exact_retriever(self.catalogue, chosen, self._live_encoder)
