@@ -92,6 +92,7 @@ class _Dcrec(Record):
     dropout: float = Field(0.2, ge=0, lt=1)
     attention_dropout: float = Field(0.0, ge=0, lt=1)
     average_steps: int = Field(600, ge=1)
+    seen_negatives: bool | None = None
 
     # Graph views
     graph_views: bool = True
@@ -129,11 +130,15 @@ class TrainConfig(_Dcrec, _Desmil, _Histories, _Shared):
     def sized_for(self, data: DatasetManifest) -> Self:
         # More negatives and a second layer rank better and cost time, which a short log can spare.
         short = data.training_targets < _SHORT_LOG
-        return self._settled(
+        sized = self._settled(
             dim=64 if data.items > _LARGE_CATALOGUE else 128,
             layers=2 if short else 1,
             negatives=min(4_096 if short else 1_024, 2 ** (data.items // 2).bit_length()),
         )
+        if self.family != "dcrec" or self.seen_negatives is not None:
+            return sized
+        short_histories = data.training_events <= self.history * data.users
+        return sized.model_copy(update={"seen_negatives": short_histories})
 
     def _settled(self, **sizes: int) -> Self:
         return self.model_copy(
@@ -247,6 +252,7 @@ _PRESETS: dict[tuple[str, str], dict[str, Any]] = {
         "dropout": 0.5,
         "attention_dropout": 0.5,
         "average_steps": 1,
+        "seen_negatives": True,
         "fan_out": 10,
         "train_neighbours": True,
         "contrast_strength": 0.1,

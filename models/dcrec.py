@@ -14,6 +14,7 @@ from .learner import Learner
 from .packing import PackedBatch, PackedSampler
 from .sequence import SequenceEncoder
 from .softmax import sampled_softmax
+from .transformer import sight
 
 
 class Views(NamedTuple):
@@ -25,6 +26,18 @@ class Views(NamedTuple):
     outer: tf.Tensor
     """The mean transition view of the items that other users have next to it; zero if there is none."""
     co_interaction: tf.Tensor
+
+
+def seen_negatives(batch: PackedBatch) -> tf.Tensor:
+    """[B, N] the negatives that are in a position's history, unless its target is too.
+
+    The blend decides what a repeat is worth, so the model need not learn to hold seen items down.
+    """
+    (rows, length), (_, visible) = batch.history.shape, sight(batch.position)
+    repeated = visible & (batch.history[:, None] == tf.reshape(batch.target, [rows, length, 1]))
+    visible &= ~tf.reduce_any(repeated, 2, keepdims=True)
+    drawn = batch.history[..., None] == batch.negatives
+    return tf.reshape(tf.cast(visible, tf.float32) @ tf.cast(drawn, tf.float32) > 0, [rows * length, -1])
 
 
 class Dcrec(Learner):
@@ -87,9 +100,9 @@ class Dcrec(Learner):
         targets, negatives = (
             network.normalised(tf.gather(embeddings, items)) for items in (batch.target, batch.negatives)
         )
-        losses = sampled_softmax(
-            network.queries(network.normalised(p)), targets, negatives, bias[:, 0], batch, self.operands
-        )
+        queries = network.queries(network.normalised(p))
+        spared = False if config.seen_negatives else seen_negatives(batch)
+        losses = sampled_softmax(queries, targets, negatives, bias[:, 0], batch, self.operands, spared)
         terms["recommendation"] = tf.reduce_mean(losses)
 
         # Eq. 13

@@ -58,13 +58,14 @@ def sampled_softmax(
     bias: tf.Tensor,
     batch: Batch | PackedBatch,
     operands: tf.DType = tf.float32,
+    spared: tf.Tensor | bool = False,
 ) -> tf.Tensor:
     """[B] the cross-entropy of each target [B, d] among the batch's negatives [N, d], for queries [B, d].
 
     `bias` [R] is by row. Subtracting log Q undoes the sampler's taste for frequent items, and a negative
-    that is the example's own target is left out.
+    that is the example's own target is left out, as are those `spared` [B, N].
     """
-    offsets, left_out = bias - batch.log_q, batch.target[:, None] == batch.negatives
+    offsets, left_out = bias - batch.log_q, (batch.target[:, None] == batch.negatives) | spared
     positive = tf.reduce_sum(queries * targets, axis=1) + tf.gather(offsets, batch.target)
     return cross_entropy(
         queries, negatives, tf.gather(offsets, batch.negatives), positive, left_out, operands

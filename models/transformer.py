@@ -100,13 +100,8 @@ class Transformer(keras.layers.Layer):
     def states(
         self, embeddings: tf.Tensor, position: tf.Tensor, drop: Dropout, last_only: bool = False
     ) -> tf.Tensor:
-        """h [S, L, d] from `embeddings` [S, L, d]. `position` [S, L] counts from 0 in each history.
-
-        An item sees those that are at most its position behind it: its own history, up to itself.
-        """
-        column = tf.range(_size(position, 1))
-        distance = column[:, None] - column
-        visible = (distance >= 0) & (distance <= position[:, :, None])
+        """h [S, L, d] from `embeddings` [S, L, d]. `position` [S, L] counts from 0 in each history."""
+        distance, visible = sight(position)
         if self.positions is not None:
             embeddings += tf.gather(self.positions.value, position)
         states = inputs = drop(self.input_norm.call(embeddings), self.settings.input_dropout)
@@ -129,6 +124,13 @@ class Transformer(keras.layers.Layer):
         )
         own, profile = (tf.math.l2_normalize(part, -1) for part in (states, tf.matmul(weights, inputs)))
         return self.settings.dim**0.5 * (own + self.settings.profile * profile)
+
+
+def sight(position: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """How far [L, L] each column lies behind another, and whether [S, L, L] it is in that one's history."""
+    column = tf.range(_size(position, 1))
+    distance = column[:, None] - column
+    return distance, (distance >= 0) & (distance <= position[:, :, None])
 
 
 def _times(values: tf.Tensor, weights: keras.Variable) -> tf.Tensor:

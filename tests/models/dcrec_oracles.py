@@ -167,9 +167,11 @@ def terms(weights, sequences, prefixes, negatives, expected_counts, normal, conf
     regularisers = sum(strengths.get(name, config.contrast_strength) * value for name, value in found.items())
 
     losses = []
-    for (user, _, end), *views in zip(prefixes, h, x, z, strict=True):
+    for (user, start, end), *views in zip(prefixes, h, x, z, strict=True):
         target, query = sequences[user][end], fused(weights, np.array(views))
-        among = [target, *(item for item in negatives if item != target)]
+        seen = sequences[user][start:end]
+        spared = [] if config.seen_negatives or target in seen else seen
+        among = [target, *(item for item in negatives if item not in [target, *spared])]
         logits = embeddings[among] @ query
         if config.temperature:
             logits = unit(embeddings[among]) @ unit(query) / config.temperature

@@ -115,6 +115,7 @@ def expected_terms(dataset, weights, config):
     [
         {},
         {"preset": "paper"},
+        {"seen_negatives": True},
         {"hide_own_edges": False, "conformity_mean": 0.3, "contrast_temperature": 0.4},
         {"transition_contrast": False},
         {"co_interaction_contrast": False},

@@ -125,3 +125,14 @@ def test_sizes_follow_the_log_unless_the_user_or_a_warm_start_decides(dataset):
     assert sizes(1, 10) == (128, 1)
     assert sizes(10**6, 10**8, dim=128, negatives=9) == (128, 9)
     assert sizes(10**6, 10**8, parent=TrainConfig(dim=32))[0] == 32
+
+
+@pytest.mark.parametrize(
+    ("events", "chosen", "expected"), [(32, None, True), (33, None, False), (33, True, True)]
+)
+def test_seen_items_are_no_negatives_where_histories_are_long(dataset, events, chosen, expected):
+    data = dataset.manifest.model_copy(
+        update={"users": 1, "shards": [Shard(users=1, events=events, targets=events - 1)]}
+    )
+    config = resolve_config(None, None, None, {"seen_negatives": chosen}, None)
+    assert config.sized_for(data).seen_negatives is expected
