@@ -36,16 +36,10 @@ def main(python: str, work: Path) -> None:
     log = write_log(work / "log.csv", 1)
     theirs = rectools(python, "recommend", log, dim=64, layers=2)
     print(f"RecTools' recommend: {theirs:.1f} s\n")
-    header("Model", "Index", "Exact Recall@50", "Served", "jobs.recommend", "The command")
-    model, steps = "desmil", 4_000
-    jobs.train(
-        work / "dataset",
-        work / model,
-        model=model,
-        settings={"max_steps": steps, "validate_every": steps},
-    )
-    jobs.export(work / model, work / "releases", allow_held_out=True)
-    run, release = Run.open(work / model), load_release(work / "releases")
+    header("Index", "Exact Recall@50", "Served", "jobs.recommend", "The command")
+    jobs.train(work / "dataset", work / "run", settings={"max_steps": 4_000, "validate_every": 4_000})
+    jobs.export(work / "run", work / "releases", allow_held_out=True)
+    run, release = Run.open(work / "run"), load_release(work / "releases")
     cases, index = run.dataset.cases("test").with_history().sample(20_000), release.manifest.index
     recalls = (measure(retriever, cases)["recall@50"] for retriever in (run.retriever(), release.retriever))
     started = time.monotonic()
@@ -53,7 +47,6 @@ def main(python: str, work: Path) -> None:
     seconds = time.monotonic() - started
     command = ["recommend", work / "releases", "--drop-seen", "--out", work / "out.parquet", "--events"]
     row(
-        model,
         f"{index.kind}, {index.probes} probes, recall {index.recall:.3f}",
         *(f"{recall:.4f}" for recall in recalls),
         f"{seconds:.1f} s ({theirs / seconds:.1f}x)",

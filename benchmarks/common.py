@@ -60,14 +60,17 @@ def timed_process(*arguments: object) -> Cost:
 
 
 def request_latency(releases: Path, items: int) -> str:
-    """One connection, one request at a time, for 50 items; a history has 10."""
-    histories = [
-        [f"sku-{k}" for k in row] for row in np.random.default_rng(0).integers(items // 2, size=(1_000, 10))
-    ]
+    """One connection, one request at a time, for 50 items; a history has 10, and a batch 100 histories."""
+    drawn = np.random.default_rng(0).integers(items // 2, size=(1_000, 10))
+    bodies = [{"history": [f"sku-{k}" for k in row]} for row in drawn]
+    batches = [{"requests": bodies[at : at + 100]} for at in range(0, 1_000, 10)]
     requests = {
-        "recommend": [("POST", "/v1/recommend", json.dumps({"history": history})) for history in histories],
+        "recommend": [("POST", "/v1/recommend", json.dumps(body)) for body in bodies],
+        "batch": [("POST", "/v1/recommend/batch", json.dumps(batch)) for batch in batches[:90]],
         "similar": [("GET", "/v1/similar?id=sku-0&n=50")] * 200,
+        "items": [("GET", f"/v1/items?q={number}") for number in range(200)],
     }
+    launched = time.monotonic()
     with subprocess.Popen(
         [SHORTLIST, "serve", releases, "--port", "0"], stderr=subprocess.PIPE, text=True
     ) as server:
@@ -78,10 +81,15 @@ def request_latency(releases: Path, items: int) -> str:
             def milliseconds(request: tuple[str, ...]) -> float:
                 started = time.monotonic()
                 connection.request(*request)
-                assert len(json.load(connection.getresponse())["items"]) == 50
+                response = connection.getresponse()
+                response.read()
+                assert response.status == 200
                 return 1e3 * (time.monotonic() - started)
 
-            return "; ".join(
+            milliseconds(("GET", "/readyz"))
+            ready = time.monotonic() - launched
+            time.sleep(2)  # The other worker may still be loading.
+            return f"ready in {ready:.1f} s; " + "; ".join(
                 "{} {:.1f} ms, p99 {:.1f}".format(
                     name, *np.quantile(list(map(milliseconds, some)), [0.5, 0.99])
                 )

@@ -1,4 +1,4 @@
-"""Our metrics beside RecTools' on the same lists, and the time of `evaluate` and of the report.
+"""Our metrics beside RecTools' on the same lists.
 
 Usage: python -m benchmarks.evidence PEER_PYTHON, an interpreter that has rectools.
 """
@@ -7,22 +7,17 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from benchmarks.common import real_log, timed
+from benchmarks.common import real_log
 from shortlist import jobs
 from shortlist.core.ragged import Ragged
 from shortlist.jobs.evaluating import evaluate_run
-from shortlist.jobs.reporting import write_report
 from shortlist.jobs.runs import Run
-from shortlist.pipelines.simulated import Shop
-
-SHOP = Shop(users=101_000, items=60_500, events=1_500_000, seed=1)
 
 
 def compare_metrics(python: str, work: Path) -> None:
@@ -50,23 +45,6 @@ def compare_metrics(python: str, work: Path) -> None:
     print(f"{len(theirs)} metrics of {len(cases):,} users differ from RecTools' by at most {worst:.1e}")
 
 
-def time_evaluation(work: Path) -> None:
-    events, items = SHOP.write(work)
-    made = jobs.prepare(events, work / "dataset", items=items, split="leave-one-out")
-    jobs.train(
-        work / "dataset", work / "run", model="desmil", settings={"max_steps": 1_000, "validate_every": 1_000}
-    )
-    print(
-        f"evaluate, {made.scored_users['test']:,} users, {made.items:,} items:",
-        timed("evaluate", work / "run"),
-    )
-    run = Run.open(work / "run")
-    evaluation, started = evaluate_run(run), time.monotonic()
-    write_report(run, evaluation, work / "report.html")
-    print(f"The report, once evaluated: {time.monotonic() - started:.1f} s")
-
-
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        compare_metrics(sys.argv[1], Path(first))
-        time_evaluation(Path(second))
+    with tempfile.TemporaryDirectory() as folder:
+        compare_metrics(sys.argv[1], Path(folder))

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.common import header, request_latency, row, timed
@@ -12,15 +13,19 @@ SHOPS = [
     Shop(users=7_000, items=3_000, events=100_000, seed=1),
     Shop(users=100_000, items=60_000, events=1_500_000, seed=1),
 ]
+SHORT, STEPS = {"max_steps": 500}, "--set=max_steps=500"
 
 
 def main(work: Path, shop: Shop) -> None:
-    events, _ = shop.write(work)
+    events, items = shop.write(work)
     dataset, run, releases, lists = (work / name for name in ("dataset", "run", "releases", "lists.parquet"))
-    calls = {
-        ("prepare", events, "--out", dataset): lambda: jobs.prepare(events, work / "again"),
-        ("train", dataset, "--out", run, "--set=max_steps=500"): lambda: jobs.train(
-            dataset, work / "other", settings={"max_steps": 500}
+    calls: dict[tuple[object, ...], Callable[[], object]] = {
+        ("prepare", events, "--items", items, "--out", dataset): lambda: jobs.prepare(
+            events, work / "again", items=items
+        ),
+        ("train", dataset, "--out", run, STEPS): lambda: jobs.train(dataset, work / "other", settings=SHORT),
+        ("tune", dataset, "--out", work / "study", "--trials=1", STEPS): lambda: jobs.tune(
+            dataset, work / "second-study", trials=1, settings=SHORT
         ),
         ("evaluate", run): lambda: jobs.evaluate(run),
         ("report", run): lambda: jobs.report(run),
@@ -32,6 +37,9 @@ def main(work: Path, shop: Shop) -> None:
         ("recommend", releases, "--events", events, "--out", lists): lambda: jobs.recommend(
             releases, events, lists
         ),
+        ("run", events, "--out", work / "job", STEPS): lambda: jobs.run(
+            events, out=work / "second-job", settings=SHORT
+        ),
     }
     header(f"{shop.events:,} events, {shop.items:,} items", "Command", "Python")
     for command, function in calls.items():
@@ -42,6 +50,9 @@ def main(work: Path, shop: Shop) -> None:
 
 
 if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        # The functions are timed with their libraries loaded and the retriever's loops compiled.
+        jobs.run(out=folder, settings={"max_steps": 1}, refit=False)
     for shop in SHOPS:
         with tempfile.TemporaryDirectory() as folder:
             main(Path(folder), shop)

@@ -2,6 +2,7 @@
 
 import tempfile
 import timeit
+from functools import partial
 
 import numpy as np
 
@@ -30,9 +31,19 @@ def operations(model: Learner) -> int:
     return total
 
 
+def product_rate() -> float:
+    """Operations a second in float32, by the quickest of NumPy and XLA on a few sizes."""
+    compiled, rates = tf.function(tf.matmul, jit_compile=True, autograph=False), []
+    for size in (1_024, 2_048, 3_072):
+        array = np.ones((size, size), np.float32)
+        for product, matrix in ((np.matmul, array), (compiled, tf.constant(array))):
+            seconds = min(timeit.repeat(partial(product, matrix, matrix), number=1, repeat=6))
+            rates.append(2 * size**3 / seconds)
+    return max(rates)
+
+
 def main(work: str) -> None:
-    matrix = np.ones((3_000, 3_000), np.float32)
-    peak = 2 * len(matrix) ** 3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
+    peak = product_rate()
     print(f"float32 products: {peak / 1e9:.0f} GFLOP/s\n")
     prepare(real_log("beauty"), work)
     dataset = open_dataset(work)

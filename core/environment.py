@@ -49,6 +49,12 @@ def start_quickly() -> None:
         sys.modules.setdefault(module, None)  # type: ignore[arg-type]
 
 
+def settle() -> None:
+    """For a process that stays: the objects so far are never walked again, and new ones as often as usual."""
+    gc.freeze()
+    gc.set_threshold(*gc.get_threshold()[:2], 10)
+
+
 @contextmanager
 def tensorflow_files() -> Iterator[None]:
     """Raises a failure of TensorFlow's file systems, such as a full disk, as Python's own would be."""

@@ -1,5 +1,7 @@
 """`shortlist compare`."""
 
+import gc
+
 import numpy as np
 
 from ..core.errors import UserError
@@ -26,6 +28,8 @@ def compare(
     assessor, compared, assessments = assessor_of(first, negatives), list[Compared](), []
     # Each is opened anew, so that only one model is in memory at a time.
     for run in map(Run.open, paths):
+        if compared:
+            gc.collect()  # A Keras model lies in cycles.
         assessments.append(assessor.assess(run.retriever(blend=blend), keep_seen))
         compared.append(
             Compared(

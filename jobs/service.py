@@ -1,6 +1,5 @@
 """`shortlist serve`."""
 
-import gc
 import ipaddress
 import logging
 import os
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..core.environment import cores, start_quickly
+from ..core.environment import cores, settle, start_quickly
 from ..core.errors import UserError
 from ..core.id_lists import read_id_lines
 from ..core.publishing import local_path
@@ -136,8 +135,7 @@ def _app(settings: "Settings", spawned: bool, in_process: bool) -> "ASGIApp":
         os.environ.setdefault(f"TF_NUM_{pool}OP_THREADS", "1")
     if in_process:
         from ..serving import encoder  # noqa: F401
-    # The libraries' objects live for good, and every full collection would stall on them.
-    gc.freeze()
+    settle()
     # A thread that is loading a release would otherwise hold each step of a request up for 5 ms.
     sys.setswitchinterval(0.0005)
     return create_app(settings)
