@@ -14,6 +14,7 @@ from ..serving.index_choice import RECALL_TARGET
 from . import display
 from .job_folder import KEEP_RELEASES
 from .logs import log_to_stderr
+from .options import Text, preparing, reading, taking, training
 from .service import TOKEN, default_workers
 from .settings import parse_assignments
 
@@ -26,45 +27,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Text = str | None
 DatasetPath = Annotated[str, Argument(metavar="DATASET", help="A folder or URL written by 'prepare'.")]
 Run = Annotated[str, Argument(metavar="RUN", help="A folder written by 'train'.")]
 Releases = Annotated[str, Argument(metavar="RELEASES", help="A folder of numbered releases.")]
 EVENTS = "CSV, Parquet or JSON Lines files, by path, folder or glob."
 
-Format = Annotated[Text, Option(help="text, parquet, json or sequences. By default, as the name implies.")]
-Separator = Annotated[Text, Option(help="Between cells, if not a comma, semicolon, tab, bar or '::'.")]
-Columns = Annotated[Text, Option(help="For a file with no header, such as user,item,rating,time.")]
-SessionCol = Annotated[Text, Option(help="The column that keys the rows which have no user.")]
-TimeFormat = Annotated[Text, Option(help="As strptime takes it, such as '%d/%m/%Y %H:%M'.")]
-NullValues = Annotated[Text, Option(help="Cells that stand for none, such as NA,NULL.")]
-Where = Annotated[list[str] | None, Option(help="Keep rows such as 'Quantity>0'; may be repeated.")]
-DropUsers = Annotated[Text, Option(help="A file of user ids to leave out, one a line.")]
-DropItems = Annotated[Text, Option(help="A file of item ids to leave out, one a line.")]
-ItemColumns = Annotated[Text, Option(help="For an item file with no header, such as item,title,category.")]
-MinItemEvents = Annotated[int, Option(help="Drop the items with fewer events.")]
-MinUserEvents = Annotated[int, Option(help="Then drop the users with fewer events.")]
-UserCol = Annotated[Text, Option(help="The column of user ids, if its name is unusual.")]
-ItemCol = Annotated[Text, Option(help="The column of item ids, if its name is unusual.")]
-TimeCol = Annotated[Text, Option(help="The column of times, if its name is unusual; 'none' for row order.")]
-TimeUnit = Annotated[Text, Option(help="s, ms, us or ns. By default, what the size of the numbers implies.")]
-Items = Annotated[Text, Option(help="A file of item ids with titles, categories or both.")]
-Split = Annotated[str, Option(help="auto, temporal, leave-one-out, users, ood or none.")]
-Cutoff = Annotated[Text, Option(help="Hold out the events after this time, instead of the last tenth.")]
-ValidUsers = Annotated[
-    float, Option(help="For leave-one-out, the share of users who give a validation case.")
-]
-SplitSeed = Annotated[int, Option(help="Changes which users validate and test.")]
-Shards = Annotated[int | None, Option(help="Partitions of the log. By default, one per 24 MB of text.")]
-
-Model = Annotated[
-    Text,
-    Option(help="sasrec (the default), dcrec, desmil, comirec, two-tower, neighbours, popular or repeat."),
-]
-Preset = Annotated[Text, Option(help="default or paper.")]
-Config = Annotated[Text, Option(help="A YAML or JSON file of training settings.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")]
-Seed = Annotated[int | None, Option(help="Of the initial weights, batches and negatives. 0 by default.")]
 WarmStart = Annotated[Text, Option(help="A run to continue from, with its settings.")]
 
 KeepSeen = Annotated[
@@ -101,6 +68,7 @@ def _arguments(context: typer.Context) -> dict[str, Any]:
 
 
 @app.command()
+@taking(reading, preparing, training)
 def run(
     context: typer.Context,
     out: Annotated[str, Option(help="The folder for the dataset, the runs and the releases.")],
@@ -112,35 +80,9 @@ def run(
     force: Annotated[bool, Option("--force", help="Publish even if the gate refuses.")] = False,
     keep_releases: Annotated[int, Option(help="Prune all but this many of the newest.")] = KEEP_RELEASES,
     json: Json = False,
-    items: Items = None,
-    item_columns: ItemColumns = None,
-    format: Format = None,
-    separator: Separator = None,
-    columns: Columns = None,
-    user_col: UserCol = None,
-    session_col: SessionCol = None,
-    item_col: ItemCol = None,
-    time_col: TimeCol = None,
-    time_unit: TimeUnit = None,
-    time_format: TimeFormat = None,
-    null_values: NullValues = None,
-    where: Where = None,
-    drop_users: DropUsers = None,
-    drop_items: DropItems = None,
-    min_item_events: MinItemEvents = 1,
-    min_user_events: MinUserEvents = 1,
-    split: Split = "auto",
-    cutoff: Cutoff = None,
-    valid_users: ValidUsers = 1.0,
-    split_seed: SplitSeed = 0,
-    shards: Shards = None,
-    model: Model = None,
-    preset: Preset = None,
-    config: Config = None,
-    settings: Set = None,
-    seed: Seed = None,
     warm_start: WarmStart = None,
     recall_target: RecallTarget = RECALL_TARGET,
+    **shared: Any,
 ) -> None:
     """Prepare, train, evaluate, refit and export. Beam's options follow '--'.
 
@@ -156,48 +98,25 @@ def run(
 
 
 @app.command()
+@taking(reading, preparing)
 def prepare(
     context: typer.Context,
     events: Annotated[list[str], Argument(help=EVENTS)],
     out: Annotated[str, Option(help="The dataset's folder or URL.")],
-    items: Items = None,
-    item_columns: ItemColumns = None,
-    format: Format = None,
-    separator: Separator = None,
-    columns: Columns = None,
-    user_col: UserCol = None,
-    session_col: SessionCol = None,
-    item_col: ItemCol = None,
-    time_col: TimeCol = None,
-    time_unit: TimeUnit = None,
-    time_format: TimeFormat = None,
-    null_values: NullValues = None,
-    where: Where = None,
-    drop_users: DropUsers = None,
-    drop_items: DropItems = None,
-    min_item_events: MinItemEvents = 1,
-    min_user_events: MinUserEvents = 1,
-    split: Split = "auto",
-    cutoff: Cutoff = None,
-    valid_users: ValidUsers = 1.0,
-    split_seed: SplitSeed = 0,
-    shards: Shards = None,
+    **shared: Any,
 ) -> None:
     """Turn a log into TFRecords, held-out cases and item graphs. Beam's options follow '--'."""
     jobs.prepare(**_arguments(context))
 
 
 @app.command()
+@taking(training)
 def train(
     context: typer.Context,
     dataset: DatasetPath,
     out: Annotated[str, Option(help="The run's folder. An interrupted run there is resumed.")],
-    model: Model = None,
-    preset: Preset = None,
-    config: Config = None,
-    settings: Set = None,
-    seed: Seed = None,
     warm_start: WarmStart = None,
+    **shared: Any,
 ) -> None:
     """Train a model, and choose its blend on validation data."""
     jobs.train(**_arguments(context))
@@ -249,17 +168,14 @@ def report(
 
 
 @app.command()
+@taking(training)
 def tune(
     context: typer.Context,
     dataset: DatasetPath,
     out: Annotated[str, Option(help="The study's folder. A study there is resumed.")],
     minutes: Annotated[float, Option(help="The time for this call.")] = 30,
     trials: Annotated[int | None, Option(help="Stop once the study has this many trials.")] = None,
-    model: Model = None,
-    preset: Preset = None,
-    config: Config = None,
-    settings: Set = None,
-    seed: Seed = None,
+    **shared: Any,
 ) -> None:
     """Search for better settings on validation data, and write a config for 'train'."""
     tuned = jobs.tune(**_arguments(context))
@@ -283,6 +199,7 @@ def export(
 
 
 @app.command()
+@taking(reading)
 def recommend(
     context: typer.Context,
     releases: Releases,
@@ -292,19 +209,7 @@ def recommend(
     keep_seen: KeepSeen = None,
     no_blend: NoBlend = False,
     blocklist: Blocklist = None,
-    format: Format = None,
-    separator: Separator = None,
-    columns: Columns = None,
-    user_col: UserCol = None,
-    session_col: SessionCol = None,
-    item_col: ItemCol = None,
-    time_col: TimeCol = None,
-    time_unit: TimeUnit = None,
-    time_format: TimeFormat = None,
-    null_values: NullValues = None,
-    where: Where = None,
-    drop_users: DropUsers = None,
-    drop_items: DropItems = None,
+    **shared: Any,
 ) -> None:
     """Write candidates for every user in a log."""
     jobs.recommend(**_arguments(context))
