@@ -20,12 +20,8 @@ from shortlist.pipelines.simulated import Shop
 import tensorflow as tf  # isort: skip
 
 SHOP = Shop(users=20_000, items=12_000, events=200_000)
-MODELS, SIZES, CHECKED_STEPS, CHECKED_VALUES = (
-    ("desmil", "dcrec"),
-    (1_024, 4_096, 16_384),
-    5,
-    20_000,
-)
+MODELS, SIZES = ("sasrec", "desmil", "dcrec"), (1_024, 4_096, 16_384)
+CHECKED_STEPS, CHECKED_VALUES = 5, 20_000
 
 
 def export(dataset: Dataset, name: str, size: int, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Mixed precision: products of bfloat16 operands, with every weight, sum and loss in float32."""
+"""Mixed precision: products of bfloat16 operands, with every weight and the loss in float32."""
 
 from functools import cache
 from pathlib import Path
