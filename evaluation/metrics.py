@@ -14,16 +14,15 @@ DEPTH = max(CUTOFFS) + 1
 
 
 class Scorer:
-    """Scores rankings of fixed lists of items, such as one pool under many blends."""
+    """Scores rankings of fixed lists of items."""
 
-    def __init__(self, item_index: Ints, cases: Cases, shares: Floats | None = None) -> None:
+    def __init__(self, item_index: Ints, cases: Cases) -> None:
         self._targets = targets = cases.targets
         self._hits = case, column = np.nonzero(targets.known().holds(item_index))
         keys = (targets.rows << 32) + targets.values
         order = np.argsort(keys)
         self._hit_target = order[np.searchsorted(keys[order], (case << 32) + item_index[case, column])]
-        shares = cases.shares if shares is None else shares
-        self._case_weight = shares / shares.sum()
+        self._case_weight = cases.shares / cases.shares.sum()
 
     def ranks(self, scores: Floats) -> Ints:
         """Each target's rank, or `DEPTH` for a miss. A target ranks after the items that it ties.
@@ -61,8 +60,8 @@ class Scorer:
             metrics[f"mrr@{k}"] = defined * (first <= k) / first
         return metrics
 
-    def metrics(self, scores: Floats, cutoffs: Sequence[int] = CUTOFFS) -> dict[str, float]:
-        by_case = self.by_case(self.ranks(scores), cutoffs)
+    def metrics(self, scores: Floats) -> dict[str, float]:
+        by_case = self.by_case(self.ranks(scores))
         return {name: float((self._case_weight * values).sum()) for name, values in by_case.items()}
 
 

@@ -12,10 +12,11 @@ from ..core.vocabulary import HALF_LIVES
 from ..serving.blend import Blend, Catalogue
 from ..serving.ranking import MODEL, NEIGHBOURS, REPEAT
 from ..serving.retriever import Retriever
-from .metrics import Scorer, measure
+from .metrics import measure
+from .soft_merit import SoftMerit
 
 _FEWEST_CASES, _MOST_CASES, _SCORES = 6_000, 20_000, 400_000_000
-_POOL, _HEAVIEST = 160, 1e3
+_POOL, _HEAVIEST, _LEAST_GAIN = 160, 1e3, 1e-4
 _SHAPE = {"decay": (0.35, 0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
 _WEIGHTS = {
     "neighbours": (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 16.0),
@@ -123,7 +124,7 @@ class Tuner:
         if not len(rows):
             return blend
         items, histories = lists.item_index[rows], self._histories.take(rows)
-        scorer = Scorer(items, self.cases.take(rows), self.cases.shares[rows])
+        soft_merit = SoftMerit(items, self.cases.take(rows), self.cases.shares[rows])
         model = np.where(items >= 0, lists.terms[rows, :, MODEL], -np.inf)
         repeats = self._counting(Blend(repeats=1.0)).terms(histories, items)[..., REPEAT].copy()
         successors = self._counting(Blend(successors=1.0)).terms(histories, items)[..., NEIGHBOURS].copy()
@@ -145,14 +146,14 @@ class Tuner:
         def merit_of(trial: Blend) -> float:
             scores = model + trial.neighbours * neighbours(trial.decay, trial.discount)
             scores += trial.popularity * popularity(trial.half_life, trial.trend) + trial.repeats * repeats
-            return merit(scorer.metrics(scores + trial.successors * successors, [50]))
+            return soft_merit(scores + trial.successors * successors)
 
         while True:
             before = blend
             for name, values in grid.items():
                 if name != "repeats" or blend.keep_seen:
                     blend = max([blend, *(_moved(blend, name, value) for value in values)], key=merit_of)
-            if blend == before:
+            if merit_of(blend) <= (1 + _LEAST_GAIN) * merit_of(before):
                 return blend
 
 
