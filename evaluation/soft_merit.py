@@ -10,13 +10,16 @@ from ..core.arrays import Floats, Ints
 from ..core.dataset import Cases
 
 _CUTOFF, _BLUR = 50, 0.15
+_MOST_TARGETS = 50_000
+"""Each is compared with its whole list, so a log of large baskets is sampled."""
 
 
 class SoftMerit:
     """Of rankings of fixed `items` [cases, m], which end in -1 where they are short."""
 
     def __init__(self, items: Ints, cases: Cases, shares: Floats) -> None:
-        self._case, self._column = np.nonzero(cases.targets.known().holds(items))
+        hits = np.argwhere(cases.targets.known().holds(items))
+        self._case, self._column = hits[:: 1 + len(hits) // _MOST_TARGETS].T
         self._weights = (shares / cases.targets.lengths)[self._case]
         listed = (items >= 0).sum(axis=1, keepdims=True)
         self._marks = -1 - listed // np.array([32, 3])
