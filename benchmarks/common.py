@@ -82,9 +82,12 @@ def request_latency(releases: Path, items: int) -> str:
                 started = time.monotonic()
                 connection.request(*request)
                 response = connection.getresponse()
-                response.read()
+                body, seconds = response.read(), time.monotonic() - started
                 assert response.status == 200
-                return 1e3 * (time.monotonic() - started)
+                if request[1].startswith(("/v1/recommend", "/v1/similar")):
+                    reply = json.loads(body)
+                    assert all(len(answer["items"]) == 50 for answer in reply.get("answers", [reply]))
+                return 1e3 * seconds
 
             milliseconds(("GET", "/readyz"))
             ready = time.monotonic() - launched
