@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-Ints = NDArray[np.integer[Any]]
-Floats = NDArray[np.floating[Any]]
-Bools = NDArray[np.bool_]
+type Ints = NDArray[np.integer[Any]]
+type Floats = NDArray[np.floating[Any]]
+type Bools = NDArray[np.bool_]
 
 
 def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:

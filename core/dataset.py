@@ -16,9 +16,9 @@ from .manifest import Manifest, ReadBytes, Record, read_local
 from .ragged import Ragged, offsets_of
 from .vocabulary import Vocabulary
 
-Split = Literal["temporal", "leave-one-out", "users", "ood", "none"]
-Part = Literal["valid", "test"]
-Graph = Literal["transition", "co-interaction", "neighbours", "successors"]
+type Split = Literal["temporal", "leave-one-out", "users", "ood", "none"]
+type Part = Literal["valid", "test"]
+type Graph = Literal["transition", "co-interaction", "neighbours", "successors"]
 
 VOCABULARY = "vocabulary.parquet"
 MIN_TARGETS = 10
@@ -94,7 +94,7 @@ class Cases:
     def __len__(self) -> int:
         return len(self.user_index)
 
-    def take(self, rows: Ints) -> "Cases":
+    def take(self, rows: Ints) -> Cases:
         labels = (None if values is None else values[rows] for values in (self.time, self.percent))
         return Cases(self.user_index[rows], self.histories.take(rows), self.targets.take(rows), *labels)
 
@@ -104,13 +104,13 @@ class Cases:
         shares: Floats = 1 / np.bincount(self.user_index)[self.user_index]
         return shares
 
-    def with_history(self) -> "Cases":
+    def with_history(self) -> Cases:
         return self.take(np.flatnonzero(self.histories.lengths))
 
-    def without_history(self) -> "Cases":
+    def without_history(self) -> Cases:
         return self.take(np.flatnonzero(self.histories.lengths == 0))
 
-    def sample(self, count: int) -> "Cases":
+    def sample(self, count: int) -> Cases:
         """At most `count` cases, spread over as many users as there can be.
 
         Taking the first users is fair, because users are stored in the order of a hash.

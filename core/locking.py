@@ -26,7 +26,7 @@ def locked(folder: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The job before may have removed the file since it was opened.
             held = os.path.samestat(os.fstat(file.fileno()), path.stat())
-        except (BlockingIOError, FileNotFoundError):
+        except BlockingIOError, FileNotFoundError:
             held = False
         if not held:
             raise UserError(f"Another job is writing to {folder}; wait for it, or choose another --out.")

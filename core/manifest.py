@@ -13,7 +13,7 @@ from .errors import UserError, describe_problems
 
 MANIFEST = "manifest.json"
 
-ReadBytes = Callable[[str], bytes]
+type ReadBytes = Callable[[str], bytes]
 """Reads a whole file by path or URL, and raises `OSError` where there is none."""
 
 
@@ -54,7 +54,7 @@ class Manifest(Record):
         """Whether `folder` holds a manifest of this kind, of any version."""
         try:
             return bool(json.loads(read(f"{folder}/{MANIFEST}"))["kind"] == cls.model_fields["kind"].default)
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             return False
 
     @classmethod

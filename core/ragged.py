@@ -24,29 +24,29 @@ class Ragged:
     offsets: Ints
 
     @classmethod
-    def from_lists(cls, rows: Sequence[Sequence[int]]) -> "Ragged":
+    def from_lists(cls, rows: Sequence[Sequence[int]]) -> Ragged:
         values = np.fromiter(chain.from_iterable(rows), np.int32)
         return cls(values, offsets_of(np.array([len(row) for row in rows], np.int64)))
 
     @classmethod
-    def from_arrow(cls, column: pa.ChunkedArray) -> "Ragged":
+    def from_arrow(cls, column: pa.ChunkedArray) -> Ragged:
         lists = column.combine_chunks()
         return cls(lists.flatten().to_numpy(), offsets_of(lists.value_lengths().to_numpy()))
 
     @classmethod
-    def from_spans(cls, values: Ints, starts: Ints, ends: Ints) -> "Ragged":
+    def from_spans(cls, values: Ints, starts: Ints, ends: Ints) -> Ragged:
         """Row `i` is `values[starts[i]:ends[i]]`."""
         offsets = offsets_of(ends - starts)
         positions = np.repeat(starts - offsets[:-1], ends - starts) + np.arange(offsets[-1])
         return cls(values[positions], offsets)
 
     @classmethod
-    def from_padded(cls, dense: Ints) -> "Ragged":
+    def from_padded(cls, dense: Ints) -> Ragged:
         """The rows of `dense`, without their -1s."""
         return cls(dense[dense >= 0], offsets_of((dense >= 0).sum(axis=1)))
 
     @classmethod
-    def stack(cls, parts: Sequence["Ragged"]) -> "Ragged":
+    def stack(cls, parts: Sequence[Ragged]) -> Ragged:
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
 
@@ -68,17 +68,17 @@ class Ragged:
         ages: Ints = np.repeat(self.offsets[1:] - 1, self.lengths) - np.arange(len(self.values))
         return ages
 
-    def take(self, rows: Ints) -> "Ragged":
+    def take(self, rows: Ints) -> Ragged:
         return Ragged.from_spans(self.values, self.offsets[rows], self.offsets[rows + 1])
 
-    def filter(self, keep: Bools) -> "Ragged":
+    def filter(self, keep: Bools) -> Ragged:
         return Ragged(self.values[keep], offsets_of(keep)[self.offsets])
 
-    def known(self) -> "Ragged":
+    def known(self) -> Ragged:
         """Without the -1s that stand for items outside the vocabulary."""
         return self.filter(self.values >= 0)
 
-    def beside(self, other: "Ragged") -> "Ragged":
+    def beside(self, other: Ragged) -> Ragged:
         """Each row, followed by the same row of `other`."""
         at = np.repeat(self.offsets[1:], other.lengths)
         return Ragged(np.insert(self.values, at, other.values), self.offsets + other.offsets)
@@ -87,7 +87,7 @@ class Ragged:
         """Whether each of `items` [rows, m] is in its row."""
         return np.isin((np.arange(len(self))[:, None] << 32) + items, (self.rows << 32) + self.values)
 
-    def last(self, count: int) -> "Ragged":
+    def last(self, count: int) -> Ragged:
         ends = self.offsets[1:]
         return Ragged.from_spans(self.values, np.maximum(self.offsets[:-1], ends - count), ends)
 

@@ -16,7 +16,7 @@ from .slices import repeats, slices_of
 SLICE_METRICS = ("recall@50", "hr@10", "ndcg@10")
 OVERALL = ("", "")
 
-Group = tuple[str, str]
+type Group = tuple[str, str]
 """A slice and one of its groups."""
 
 
@@ -41,7 +41,7 @@ class Assessment:
     estimates: dict[Group, dict[str, Estimate]]
 
     @staticmethod
-    def combined(parts: Sequence["Assessment"], combine: Callable[..., Estimate]) -> "Assessment":
+    def combined(parts: Sequence[Assessment], combine: Callable[..., Estimate]) -> Assessment:
         """Of assessments on the same cases: `combine` takes each one's estimate of a figure."""
         return Assessment(
             {
@@ -54,7 +54,7 @@ class Assessment:
             }
         )
 
-    def __sub__(self, other: "Assessment") -> "Assessment":
+    def __sub__(self, other: Assessment) -> Assessment:
         return Assessment.combined([self, other], Estimate.__sub__)
 
     @property

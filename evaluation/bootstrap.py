@@ -36,7 +36,7 @@ class Estimate:
     bounds: tuple[int, int] | None = None
     """Given for a share whose resamples show only its spread."""
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(
             self.value - other.value, self.resampled - other.resampled, self.users, self.bounds and (-1, 1)
         )

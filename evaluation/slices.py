@@ -7,7 +7,7 @@ import numpy as np
 from ..core.arrays import Bools, Floats, Ints
 from ..core.dataset import Cases, Dataset
 
-Groups = dict[str, Bools]
+type Groups = dict[str, Bools]
 
 _GROUPS = 5
 _HISTORY_BOUNDS = (1, 5, 10, 20, 50)

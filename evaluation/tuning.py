@@ -32,8 +32,8 @@ _BASELINES = {
     "repeat": {"repeats": 1.0, "popularity": 1e-4},
 }
 
-Grid = Mapping[str, Sequence[float | None]]
-Assemble = Callable[[Blend], Retriever]
+type Grid = Mapping[str, Sequence[float | None]]
+type Assemble = Callable[[Blend], Retriever]
 
 
 def untuned(model: str) -> Blend:

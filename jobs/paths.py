@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Sequence[PathLike]
+type PathLike = str | os.PathLike[str]
+type Paths = PathLike | Sequence[PathLike]
 
 
 def path_list(paths: Paths) -> list[str]:

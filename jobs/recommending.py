@@ -85,9 +85,7 @@ def recommend(
     return users
 
 
-def _candidates(
-    release: Release, sequences: "Sequences", n: int, keep_seen: bool | None
-) -> Iterator[pa.Table]:
+def _candidates(release: Release, sequences: Sequences, n: int, keep_seen: bool | None) -> Iterator[pa.Table]:
     histories = sequences.encoded(release.vocabulary)
     block = max(1, _BLOCK_ROWS // n)
     for first in range(0, len(histories), block):

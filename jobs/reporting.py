@@ -39,7 +39,7 @@ def write_report(run: Run, evaluation: Evaluation, path: Path) -> Path:
     return path
 
 
-def _training(run: Run) -> "Training":
+def _training(run: Run) -> Training:
     from ..evaluation.report import Training
     from ..models.checkpoints import Progress, recent_weights
 

@@ -57,7 +57,7 @@ def catalogue_of(dataset: Dataset) -> Catalogue:
     return Catalogue(dataset.vocabulary, dataset.graph("neighbours"), dataset.graph("successors", thin=True))
 
 
-def exact_retriever(catalogue: Catalogue, blend: Blend, encoder: "LiveEncoder") -> Retriever:
+def exact_retriever(catalogue: Catalogue, blend: Blend, encoder: LiveEncoder) -> Retriever:
     return Retriever(catalogue, blend, Model(encoder, encoder.item_vectors()))
 
 
@@ -67,7 +67,7 @@ class Run:
     manifest: RunManifest
 
     @classmethod
-    def open(cls, path: PathLike) -> "Run":
+    def open(cls, path: PathLike) -> Run:
         return cls(local_path(path), RunManifest.load(local_path(path)))
 
     @property
@@ -121,13 +121,13 @@ class Run:
         return catalogue_of(self.dataset)
 
     @cached_property
-    def encoder(self) -> "Encoder":
+    def encoder(self) -> Encoder:
         from ..models.trainer import load_encoder
 
         return load_encoder(self.folder, len(self.vocabulary), self.config)
 
     @cached_property
-    def _live_encoder(self) -> "LiveEncoder":
+    def _live_encoder(self) -> LiveEncoder:
         from ..models.live import LiveEncoder
 
         return LiveEncoder(self.encoder)

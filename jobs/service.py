@@ -124,7 +124,7 @@ def _listen(host: str, port: int, beyond_loopback: bool) -> socket.socket:
     return listener
 
 
-def _app(settings: "Settings", spawned: bool, in_process: bool) -> "ASGIApp":
+def _app(settings: Settings, spawned: bool, in_process: bool) -> ASGIApp:
     from ..serving.service import create_app
 
     if spawned:

@@ -65,7 +65,7 @@ def stored_plan(folder: Path) -> Plan | None:
         return None
     try:
         return Plan.model_validate_json((folder / PLAN).read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise occupied(folder, "a run") from None
 
 
@@ -82,7 +82,7 @@ def train_run(
     folder: Path,
     config: TrainConfig,
     parent: Run | None = None,
-    watch: "Watch | None" = None,
+    watch: Watch | None = None,
 ) -> Run:
     stored_plan(folder)
     with locked(folder):
@@ -92,7 +92,7 @@ def train_run(
 
 
 def _train_run(
-    dataset: Dataset, folder: Path, config: TrainConfig, parent: Run | None, watch: "Watch | None"
+    dataset: Dataset, folder: Path, config: TrainConfig, parent: Run | None, watch: Watch | None
 ) -> Run:
     plan, stored = plan_of(dataset, config, parent), stored_plan(folder)
     config = plan.config
@@ -161,8 +161,8 @@ def _fit(
     config: TrainConfig,
     tuner: Tuner | None,
     parent: Run | None,
-    watch: "Watch | None",
-) -> tuple[int, "LiveEncoder"]:
+    watch: Watch | None,
+) -> tuple[int, LiveEncoder]:
     from ..models.exact import BruteForceIndex
     from ..models.live import LiveEncoder
     from ..models.trainer import WarmStart, fit, load_encoder
@@ -195,7 +195,7 @@ def _fit(
 
 
 def _tune(
-    tuner: Tuner, config: TrainConfig, encoder: "LiveEncoder | None", earlier: Blend | None
+    tuner: Tuner, config: TrainConfig, encoder: LiveEncoder | None, earlier: Blend | None
 ) -> tuple[Blend, dict[str, float]]:
     def assemble(blend: Blend) -> Retriever:
         return (

@@ -106,7 +106,7 @@ def tune(
     )
 
 
-def _open_study(folder: Path, manifest: StudyManifest) -> "optuna.Study":
+def _open_study(folder: Path, manifest: StudyManifest) -> optuna.Study:
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalStorage
 
@@ -127,13 +127,13 @@ def _open_study(folder: Path, manifest: StudyManifest) -> "optuna.Study":
     )
 
 
-def _ended(study: "optuna.Study") -> list["optuna.trial.FrozenTrial"]:
+def _ended(study: optuna.Study) -> list[optuna.trial.FrozenTrial]:
     """Not those that a deadline or a kill cut short."""
     return [trial for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED")]
 
 
 def _run_trial(
-    study: "optuna.Study",
+    study: optuna.Study,
     data: Dataset,
     start: TrainConfig,
     space: dict[str, list[Any]],
@@ -177,7 +177,7 @@ def _run_trial(
         # Its folder stays, for the next call to resume.
         study.tell(trial, state=optuna.trial.TrialState.FAIL)
         return
-    except (optuna.TrialPruned, Diverged):
+    except optuna.TrialPruned, Diverged:
         if not _ended(study):
             raise
         study.tell(trial, state=optuna.trial.TrialState.PRUNED)
@@ -191,7 +191,7 @@ def _run_trial(
     gc.collect()
 
 
-def _write_best(path: Path, start: TrainConfig, study: "optuna.Study") -> None:
+def _write_best(path: Path, start: TrainConfig, study: optuna.Study) -> None:
     """The model, the preset, and the settings that depart from it."""
     usual = TrainConfig(**preset_settings(start.model, start.preset)).model_dump()
     best = start.model_dump() | study.best_params

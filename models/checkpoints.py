@@ -71,7 +71,7 @@ def save(path: Path, model: Learner, progress: Progress) -> None:
 def _open(path: Path) -> np.lib.npyio.NpzFile:
     try:
         archive: np.lib.npyio.NpzFile = np.load(path)
-    except (OSError, EOFError, ValueError, BadZipFile):
+    except OSError, EOFError, ValueError, BadZipFile:
         raise UserError(
             f"The checkpoint {path} is missing or damaged; train again into a new folder."
         ) from None

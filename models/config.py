@@ -7,10 +7,12 @@ from pydantic import BeforeValidator, Field, model_validator
 from ..core.dataset import CO_INTERACTION_KEPT, DatasetManifest
 from ..core.manifest import Record
 
-Preset = Literal["default", "paper"]
-Baseline = Literal["neighbours", "popular", "repeat"]
-Family = Literal["desmil", "dcrec", "two-tower"]
-ModelName = Literal[Family, "comirec", "sasrec", Baseline]
+type Preset = Literal["default", "paper"]
+type Baseline = Literal["neighbours", "popular", "repeat"]
+type Family = Literal["desmil", "dcrec", "two-tower"]
+type ModelName = Literal[
+    "desmil", "dcrec", "two-tower", "comirec", "sasrec", "neighbours", "popular", "repeat"
+]
 
 DEFAULT_MODEL: ModelName = "sasrec"
 AUTO = 0
@@ -20,7 +22,7 @@ BEST, LAST = f"{CHECKPOINTS}/best.npz", f"{CHECKPOINTS}/last.npz"
 BASELINES: tuple[Baseline, ...] = ("neighbours", "popular", "repeat")
 _FAMILIES: dict[str, Family] = {"dcrec": "dcrec", "sasrec": "dcrec", "two-tower": "two-tower"}
 
-Size = Annotated[int, BeforeValidator(lambda value: AUTO if value == "auto" else value), Field(ge=0)]
+type Size = Annotated[int, BeforeValidator(lambda value: AUTO if value == "auto" else value), Field(ge=0)]
 
 
 class _Shared(Record):
@@ -123,7 +125,7 @@ class TrainConfig(_Dcrec, _Desmil, _Histories, _Shared):
             raise ValueError(f"dim ({self.dim or 'auto'}) must be a multiple of heads ({self.heads})")
         return self
 
-    def sized_like(self, parent: "TrainConfig") -> Self:
+    def sized_like(self, parent: TrainConfig) -> Self:
         """A warm start's weights settle the encoder's size."""
         return self._settled(dim=parent.dim, layers=parent.layers)
 

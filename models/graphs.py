@@ -21,7 +21,7 @@ class ItemGraph:
     """A, with a loop of 1 at every item."""
 
     @classmethod
-    def with_loops(cls, counts: sparse.csr_array) -> "ItemGraph":
+    def with_loops(cls, counts: sparse.csr_array) -> ItemGraph:
         return cls((counts + sparse.eye_array(counts.shape[0], dtype=np.float32)).sorted_indices())
 
     @cached_property

@@ -32,7 +32,7 @@ class Events(NamedTuple):
     moment_end: tf.Tensor
 
     @classmethod
-    def of(cls, users: dict[str, tf.RaggedTensor]) -> "Events":
+    def of(cls, users: dict[str, tf.RaggedTensor]) -> Events:
         times = users["time"].with_row_splits_dtype(tf.int32)
         user = times.value_rowids()
         start, end = tf.gather(times.row_starts(), user), tf.gather(times.row_limits(), user)

@@ -32,8 +32,8 @@ logger = logging.getLogger(__name__)
 STEPS_PER_CALL = 25
 _MAX_PASSES = 100
 
-Validate = Callable[[LiveEncoder], dict[str, float]]
-Watch = Callable[[float | None], None]
+type Validate = Callable[[LiveEncoder], dict[str, float]]
+type Watch = Callable[[float | None], None]
 """Told each check's recall, and `None` every few steps between. It ends training by raising."""
 
 

@@ -15,7 +15,7 @@ from ..core.dataset import BASKET_EVENTS
 from .graphs import HOP_SHARES, ItemGraph
 from .sampling import Events
 
-OwnCount = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+type OwnCount = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 """How much each example's own user added to the edges from items [B, F] to other items [B, F]."""
 
 
@@ -45,7 +45,7 @@ class OwnEdges(NamedTuple):
     baskets: tf.Tensor
 
     @classmethod
-    def of(cls, events: Events, items: int) -> "OwnEdges":
+    def of(cls, events: Events, items: int) -> OwnEdges:
         user, item, position = events.user, events.item, tf.range(tf.size(events.item))
         pairs = _pair_key(user, item, tf.roll(item, 1, 0), items)[position > events.user_start]
         latest = _key(user, item, items)[position >= events.user_end - BASKET_EVENTS]

@@ -20,7 +20,7 @@ BLOCK_ROWS = 1 << 21
 SPACES = " "
 """As a separator: any run of spaces."""
 
-Blocks = Iterator[list[pa.Array]]
+type Blocks = Iterator[list[pa.Array]]
 
 
 def parquet_blocks(path: str, names: Sequence[str]) -> Blocks:

@@ -21,7 +21,7 @@ class Condition:
     values: list[str]
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def parse(cls, text: str) -> Condition:
         match = re.fullmatch(r"([^<>=!]+)(<=|>=|==|!=|<|>|=)(?![<>=])(.*)", text.strip())
         if not match:
             raise UserError(

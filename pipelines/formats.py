@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..core.errors import UserError
 from . import files
 
-Format = Literal["text", "parquet", "json", "sequences"]
+type Format = Literal["text", "parquet", "json", "sequences"]
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 _FORMATS: dict[str, Format] = {".parquet": "parquet", ".pq": "parquet"}

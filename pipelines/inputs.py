@@ -27,7 +27,7 @@ class Inputs:
     simulated: bool = False
 
     @classmethod
-    def find(cls, patterns: Sequence[str], options: PrepareOptions, simulated: bool = False) -> "Inputs":
+    def find(cls, patterns: Sequence[str], options: PrepareOptions, simulated: bool = False) -> Inputs:
         sources = files.match_log(patterns)
         item_files = files.match([options.items] if options.items else [])
         users, items = (

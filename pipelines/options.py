@@ -15,12 +15,12 @@ def _split(value: object) -> object:
 
 
 # From Python, a path may be a `Path` and a time a `date` or a number.
-Text = Annotated[str | None, BeforeValidator(lambda value: value if value is None else str(value))]
-Names = Annotated[list[str] | None, BeforeValidator(_split)]
-Several = Annotated[
+type Text = Annotated[str | None, BeforeValidator(lambda value: value if value is None else str(value))]
+type Names = Annotated[list[str] | None, BeforeValidator(_split)]
+type Several = Annotated[
     list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])
 ]
-Separator = Annotated[
+type Separator = Annotated[
     str, Field(pattern=r'^[^"\r\n]+$'), AfterValidator(lambda text: _NAMED_SEPARATORS.get(text, text))
 ]
 

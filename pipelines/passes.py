@@ -20,8 +20,8 @@ from ..core.environment import cores
 from ..core.errors import UserError, in_one_line
 from . import files
 
-Scatter = Callable[[Any], Iterable[tuple[int, Any]]]
-Gather = Callable[[int, list[Any]], Any]
+type Scatter = Callable[[Any], Iterable[tuple[int, Any]]]
+type Gather = Callable[[int, list[Any]], Any]
 
 # A mistake or a full disk travels as data: runners wrap, retry and log an exception, each in its own way.
 _MISTAKE = -1
@@ -75,7 +75,7 @@ class Passes:
             client.close()
         try:
             results = sorted(json.loads(files.read_bytes(results_path)), key=lambda result: result[0])
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise OSError(f"The workers could not write to {self.work}") from None
         if results[0][0] == _MISTAKE:
             raise UserError(results[0][1])

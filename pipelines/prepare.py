@@ -27,7 +27,7 @@ MIN_SCORED_USERS = 500
 """`auto` does not split by time where that would leave fewer users to score."""
 _PLAUSIBLE_TIME = 3 * 365 * DAY
 
-Summaries = list[dict[str, Any]]
+type Summaries = list[dict[str, Any]]
 
 
 def build_dataset(

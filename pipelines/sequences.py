@@ -41,7 +41,7 @@ class Sequences:
     """Where each event stood in the input: by file, then by row."""
 
     @classmethod
-    def from_events(cls, events: pa.Table) -> "Sequences":
+    def from_events(cls, events: pa.Table) -> Sequences:
         users = events["user"].combine_chunks().dictionary_encode()
         items = events["item"].combine_chunks().dictionary_encode()
         stored = pc.sort_indices(
@@ -58,7 +58,7 @@ class Sequences:
         """Each user's item indices, -1 for an item outside the vocabulary."""
         return Ragged(vocabulary.encode(self.item_ids)[self.items.values], self.items.offsets)
 
-    def filter(self, keep: Bools) -> "Sequences":
+    def filter(self, keep: Bools) -> Sequences:
         """With these events alone, and without the users who then have none."""
         items = self.items.filter(keep)
         users = np.flatnonzero(items.lengths)
@@ -77,7 +77,7 @@ class Sequences:
         )
 
     @classmethod
-    def load(cls, path: str) -> "Sequences":
+    def load(cls, path: str) -> Sequences:
         saved = files.unspill(path)
         items, offsets, times, order = (
             np.asarray(saved[key]) for key in ("items", "offsets", "times", "order")

@@ -32,7 +32,7 @@ class Spans:
     percent: Ints | None = None
     """In the test part of `ood`: the share of the user's events that is history."""
 
-    def where(self, keep: Bools) -> "Spans":
+    def where(self, keep: Bools) -> Spans:
         percent = None if self.percent is None else self.percent[keep]
         return Spans(self.user[keep], self.start[keep], self.end[keep], percent)
 

@@ -67,7 +67,7 @@ class Table:
     @classmethod
     def open(
         cls, path: str, layout: Layout, wanted: Mapping[str, str | None], required: Sequence[str]
-    ) -> "Table":
+    ) -> Table:
         """The header is the first line that has the columns, so a title above it is passed over."""
         failures = []
         with reading(path):
@@ -162,7 +162,7 @@ def _json_types(path: str, lines: list[str]) -> dict[str, str]:
         try:
             for name, value in json.loads(line.strip() or "{}").items():
                 seen.setdefault(name, set()).add(type(value))
-        except (ValueError, AttributeError):
+        except ValueError, AttributeError:
             raise UserError(f"Line {number} of {path} is no JSON object; write one object a line.") from None
     aliases = {str: "string", float: "double", int: "int64", bool: "bool"}
     return {

@@ -16,7 +16,7 @@ from ..core.errors import UserError
 
 DAY = 86_400 * 10**9
 
-TimeUnit = Literal["s", "ms", "us", "ns"]
+type TimeUnit = Literal["s", "ms", "us", "ns"]
 
 _UNITS = ("s", "ms", "us", "ns")
 _NANOSECONDS = np.array([10**9, 10**6, 10**3, 1])
@@ -60,7 +60,7 @@ class TimeReader:
     def _try(self, column: pa.Array) -> Ints | None:
         try:
             return self._convert(column)
-        except (pa.ArrowException, OverflowError, ValueError, re.error):
+        except pa.ArrowException, OverflowError, ValueError, re.error:
             return None
 
     def _convert(self, column: pa.Array) -> Ints:

@@ -20,7 +20,7 @@ MAX_BATCH, MAX_BATCH_DEPTH = 256, 25_600
 _DIVERSITY_POOL = 5
 """Diversity chooses n items among this many times n."""
 
-Texts = Annotated[list[str], Field(max_length=MAX_IDS, fail_fast=True)]
+type Texts = Annotated[list[str], Field(max_length=MAX_IDS, fail_fast=True)]
 
 
 class Request(BaseModel):
@@ -160,8 +160,8 @@ def _candidates(release: Release, lists: Shortlists, row: int, request: Request)
         [None if interest < 0 else interest for interest in lists.interest[row].take(listed).tolist()],
     )
     if not request.explain:
-        return list(map(Candidate, *columns))
+        return list(map(Candidate, *columns, strict=True))
     labels = (release.vocabulary.table[name].take(items).to_pylist() for name in ("title", "category"))
     terms = np.column_stack([lists.terms[row, listed], 0 - penalty]).tolist()
     named = [dict(zip((*SOURCES, "diversity"), parts, strict=True)) for parts in terms]
-    return list(map(Explained, *columns, *labels, named))
+    return list(map(Explained, *columns, *labels, named, strict=True))

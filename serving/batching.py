@@ -25,7 +25,7 @@ class _Job:
     release: Release
     requests: Sequence[Request]
     places: int
-    done: "asyncio.Future[list[Answer]]"
+    done: asyncio.Future[list[Answer]]
 
 
 class Batcher:

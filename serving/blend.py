@@ -38,10 +38,10 @@ class Blend(Record):
     """For popularity, the recent count is divided by the all-time count to this power."""
     keep_seen: bool = False
 
-    def but(self, **changes: float | None) -> "Blend":
+    def but(self, **changes: float | None) -> Blend:
         return self.model_copy(update=changes)
 
-    def model_alone(self) -> "Blend":
+    def model_alone(self) -> Blend:
         return self.but(neighbours=0.0, successors=0.0, popularity=0.0, repeats=0.0)
 
 

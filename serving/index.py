@@ -24,7 +24,7 @@ class FaissIndex:
     probes: int
 
     @classmethod
-    def build(cls, vectors: Floats, query_length: float) -> "FaissIndex":
+    def build(cls, vectors: Floats, query_length: float) -> FaissIndex:
         """The last coordinate of `vectors` is the bias, which meets a 1 in a query of about that length.
 
         Clustered as it is, the bias would outweigh every other coordinate. So it is stored centred and
@@ -50,7 +50,7 @@ class FaissIndex:
         return cls(faiss.IndexPreTransform(transform, inner), 1)
 
     @classmethod
-    def load(cls, path: Path) -> "FaissIndex":
+    def load(cls, path: Path) -> FaissIndex:
         """Maps the file, so that every process shares one copy."""
         index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
         return cls(index, faiss.extract_index_ivf(index).nprobe)

@@ -1,7 +1,7 @@
 """The retriever's inner loops, compiled by Numba. They hold no lock, so threads run them side by side."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numba
 import numpy as np
@@ -17,16 +17,14 @@ NEIGHBOUR_EVENTS = 30
 _REPEAT_DECAY, _LEAST_REPEAT = 0.995, 1e-3
 _FOUND, _BANNED = 1, 2
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def _compiled(function: Function, **options: Any) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     # Sums may be reordered, so that they vectorise; infinities keep their meaning.
     compiler = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, **options)
     return cast(Function, compiler(function))
 
 
-def _inner(function: Function) -> Function:
+def _inner[Function: Callable[..., Any]](function: Function) -> Function:
     """For one that allocates nothing. Counting references to its arrays would take most of its time."""
     return _compiled(function, _nrt=False, forceinline=True)
 

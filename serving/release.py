@@ -34,7 +34,7 @@ _NEIGHBOURS, _SUCCESSORS = (
     [f"{graph}_{part}.npy" for part in ("counts", "items", "offsets")] for graph in ("neighbour", "successor")
 )
 
-OpenEncoder = Callable[[Path, ReleaseManifest, Vocabulary], Encoder]
+type OpenEncoder = Callable[[Path, ReleaseManifest, Vocabulary], Encoder]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Release:
     def vocabulary(self) -> Vocabulary:
         return self.retriever.catalogue.vocabulary
 
-    def allowing(self, allowed: Allowed) -> "Release":
+    def allowing(self, allowed: Allowed) -> Release:
         return replace(self, allowed=allowed)
 
     @cached_property

@@ -94,14 +94,14 @@ class Retriever:
         self._offsets = np.float32(blend.popularity) * popularity
         self._everything = Allowed(np.ones(len(catalogue), bool))
 
-    def with_index(self, index: Index | None) -> "Retriever":
+    def with_index(self, index: Index | None) -> Retriever:
         return Retriever(self.catalogue, self.blend, self.model and replace(self.model, index=index))
 
     @cached_property
-    def _fallback(self) -> "Retriever":
+    def _fallback(self) -> Retriever:
         return Retriever(self.catalogue, Blend(popularity=1.0, half_life=self.blend.half_life))
 
-    def _for(self, histories: Ragged) -> "Retriever":
+    def _for(self, histories: Ragged) -> Retriever:
         """The histories are all empty, or none is."""
         return self if len(histories.values) else self._fallback
 

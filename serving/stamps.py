@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-Stamp = list[tuple[int, int, int, int]]
+type Stamp = list[tuple[int, int, int, int]]
 
 
 def stamp_of(*paths: Path) -> Stamp:

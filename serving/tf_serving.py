@@ -53,9 +53,7 @@ class TfServing:
         if "AVAILABLE" not in states:
             raise Unavailable(f"TF Serving has not loaded version {version} (its state is {states}).")
 
-    def open_encoder(
-        self, folder: Path, manifest: ReleaseManifest, vocabulary: Vocabulary
-    ) -> "RemoteEncoder":
+    def open_encoder(self, folder: Path, manifest: ReleaseManifest, vocabulary: Vocabulary) -> RemoteEncoder:
         return RemoteEncoder(manifest.history or 0, self, int(folder.name), manifest.fingerprint, vocabulary)
 
 

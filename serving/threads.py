@@ -4,14 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 import faiss
 from threadpoolctl import ThreadpoolController
 
 from ..core.environment import cores
-
-Task = TypeVar("Task")
 
 
 @cache
@@ -31,7 +28,7 @@ def one_thread() -> Iterator[None]:
         faiss.omp_set_num_threads(threads)
 
 
-def side_by_side(work: Callable[[Task], None], tasks: Sequence[Task], parallel: bool) -> None:
+def side_by_side[Task](work: Callable[[Task], None], tasks: Sequence[Task], parallel: bool) -> None:
     if parallel:
         with one_thread(), ThreadPoolExecutor(cores(), "retrieve", faiss.omp_set_num_threads, (1,)) as pool:
             list(pool.map(work, tasks))
