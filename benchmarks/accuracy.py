@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 
 from benchmarks.common import READING, header, mean_and_range, real_log, row
+from shortlist.evaluation.blend_search import Tuner
 from shortlist.evaluation.metrics import measure
-from shortlist.evaluation.tuning import Tuner
 from shortlist.jobs import evaluate, prepare, train
-from shortlist.jobs.runs import Run
-from shortlist.serving.retriever import Retriever
+from shortlist.jobs.workflow.run_artefact import Run
+from shortlist.serving.retrieval.retriever import Retriever
 
 METRICS = ("recall@50", "hr@10", "ndcg@10")
 

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.common import header, row, step_milliseconds, timed
 from shortlist.core.dataset import Dataset
 from shortlist.models.config import TrainConfig
-from shortlist.models.desmil import Desmil
-from shortlist.models.trainer import compiled_steps
+from shortlist.models.desmil.model import Desmil
+from shortlist.models.training.loop import compiled_steps
 from shortlist.pipelines.simulated import Shop
 
 # After Shortlist, which keeps them quiet.

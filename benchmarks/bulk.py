@@ -14,7 +14,7 @@ import pyarrow.csv as arrow_csv
 from benchmarks.common import header, real_log, rectools, row, timed
 from shortlist import jobs
 from shortlist.evaluation.metrics import measure
-from shortlist.jobs.runs import Run
+from shortlist.jobs.workflow.run_artefact import Run
 from shortlist.serving.release import load_release
 
 USERS = 100_000

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from benchmarks.common import header, real_log, rectools, row, step_milliseconds, timed
 from shortlist.jobs import prepare
-from shortlist.jobs.settings import resolve_config
+from shortlist.jobs.workflow.settings import resolve_config
 from shortlist.models.dataset import open_dataset
-from shortlist.models.dcrec import Dcrec
-from shortlist.models.trainer import compiled_steps
+from shortlist.models.dcrec.model import Dcrec
+from shortlist.models.training.loop import compiled_steps
 from shortlist.pipelines.simulated import Shop
 
 

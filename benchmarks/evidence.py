@@ -16,8 +16,8 @@ import pyarrow.csv as arrow_csv
 from benchmarks.common import real_log
 from shortlist import jobs
 from shortlist.core.ragged import Ragged
-from shortlist.jobs.evaluating import evaluate_run
-from shortlist.jobs.runs import Run
+from shortlist.jobs.commands.evaluate import evaluate_run
+from shortlist.jobs.workflow.run_artefact import Run
 
 
 def compare_metrics(python: str, work: Path) -> None:

@@ -13,8 +13,8 @@ import numpy as np
 
 from shortlist.core.dataset import Dataset
 from shortlist.jobs import prepare
-from shortlist.jobs.settings import resolve_config
-from shortlist.models.kinds import LEARNERS
+from shortlist.jobs.workflow.settings import resolve_config
+from shortlist.models.registry import LEARNERS
 from shortlist.pipelines.simulated import Shop
 
 import tensorflow as tf  # isort: skip

@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 import tensorflow as tf
 
 from shortlist.core.dataset import BASKET_EVENTS, CO_INTERACTION_KEPT
-from shortlist.pipelines.graphs import BACKWARD_SHARE, DISTANCE_DECAY, NEIGHBOURS_KEPT, WINDOW
-from shortlist.pipelines.passes import pipeline_options
+from shortlist.pipelines.runner import pipeline_options
+from shortlist.pipelines.stages.graphs import BACKWARD_SHARE, DISTANCE_DECAY, NEIGHBOURS_KEPT, WINDOW
 
 Edge = tuple[tuple[int, int], float]
 User = tuple[str, list[int], list[int]]

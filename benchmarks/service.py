@@ -23,10 +23,10 @@ from benchmarks.load import Load, generate
 from shortlist.core.dataset import Dataset
 from shortlist.core.ragged import Ragged
 from shortlist.pipelines.simulated import Shop
-from shortlist.serving.blend import Blend
-from shortlist.serving.index_choice import kept_shares
+from shortlist.serving.index.choice import kept_shares
 from shortlist.serving.release import Release, load_release
-from shortlist.serving.retriever import Model, Retriever
+from shortlist.serving.retrieval.blend import Blend
+from shortlist.serving.retrieval.retriever import Model, Retriever
 from tests.serving.servers import Service, eventually, free_port, running, service
 
 # The rarest items are never drawn, so a catalogue is larger than the release is to be.

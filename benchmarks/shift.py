@@ -15,19 +15,19 @@ import numpy as np
 from benchmarks.common import header, real_log, row
 from shortlist.core.dataset import Dataset
 from shortlist.evaluation.assessment import OVERALL, Assessment, Assessor
+from shortlist.evaluation.blend_search import Tuner
 from shortlist.evaluation.bootstrap import Estimate
 from shortlist.evaluation.metrics import measure
-from shortlist.evaluation.tuning import Tuner
 from shortlist.jobs import prepare, train
-from shortlist.jobs.evaluating import assessor_of
-from shortlist.jobs.runs import Run, catalogue_of, exact_retriever
+from shortlist.jobs.commands.evaluate import assessor_of
+from shortlist.jobs.workflow.run_artefact import Run, catalogue_of, exact_retriever
 from shortlist.models.config import TrainConfig
+from shortlist.models.desmil.weighting import BatchWeights, batch_hsic
 from shortlist.models.live import LiveEncoder
-from shortlist.models.trainer import fit, load_encoder
-from shortlist.models.weighting import BatchWeights, batch_hsic
+from shortlist.models.training.loop import fit, load_encoder
 from shortlist.pipelines.simulated import Shop
-from shortlist.serving.blend import Blend
-from shortlist.serving.retriever import Retriever
+from shortlist.serving.retrieval.blend import Blend
+from shortlist.serving.retrieval.retriever import Retriever
 
 import tensorflow as tf  # isort: skip
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from benchmarks.common import header, real_log, row, step_milliseconds
 from shortlist.jobs import prepare
-from shortlist.jobs.settings import resolve_config
+from shortlist.jobs.workflow.settings import resolve_config
+from shortlist.models.base import Learner
 from shortlist.models.dataset import open_dataset
-from shortlist.models.kinds import LEARNERS
-from shortlist.models.learner import Learner
-from shortlist.models.trainer import compiled_steps
+from shortlist.models.registry import LEARNERS
+from shortlist.models.training.loop import compiled_steps
 
 # After Shortlist, which keeps it quiet.
 import tensorflow as tf  # isort: skip

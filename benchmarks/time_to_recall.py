@@ -18,13 +18,13 @@ from shortlist.core.dataset import Cases, Dataset
 from shortlist.core.ragged import Ragged
 from shortlist.evaluation.metrics import Scorer, measure
 from shortlist.jobs import prepare
-from shortlist.jobs.runs import catalogue_of, exact_retriever
+from shortlist.jobs.workflow.run_artefact import catalogue_of, exact_retriever
 from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import read_shard
-from shortlist.models.desmil import Desmil
+from shortlist.models.desmil.model import Desmil
 from shortlist.models.live import LiveEncoder
-from shortlist.models.trainer import compiled_steps, start_from_graph
-from shortlist.serving.blend import Blend
+from shortlist.models.training.loop import compiled_steps, start_from_graph
+from shortlist.serving.retrieval.blend import Blend
 
 PEERS = {
     "its example's settings": {"dim": 16, "history": 50, "negatives": 3, "sharpen": 1.0},

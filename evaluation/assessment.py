@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..core.arrays import Bools, Ints
-from ..core.dataset import Cases, Dataset
-from ..core.manifest import Record
-from ..serving.retriever import Retriever
+from shortlist.core.arrays import Bools, Ints
+from shortlist.core.dataset import Cases, Dataset
+from shortlist.core.manifest import Record
+from shortlist.serving.retrieval.retriever import Retriever
+
 from .bootstrap import Bootstrap, Estimate, Figure
 from .lists import list_metrics
 from .metrics import CUTOFFS, Scorer, scored_lists

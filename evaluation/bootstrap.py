@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
-from ..core.manifest import Record
+from shortlist.core.arrays import Floats, Ints
+from shortlist.core.manifest import Record
 
 _BLOCKS, _RESAMPLES = 2_000, 1_000
 _GROUPS = 60

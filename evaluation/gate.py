@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
-from ..core.dataset import Cases
-from ..core.graphs import DISCOUNT, strongest
-from ..core.manifest import Record
-from ..core.ragged import Ragged
-from ..core.vocabulary import Vocabulary
-from ..serving.blend import Catalogue
-from ..serving.index_choice import kept_shares
-from ..serving.retriever import Retriever
+from shortlist.core.arrays import Floats, Ints
+from shortlist.core.dataset import Cases
+from shortlist.core.graphs import DISCOUNT, strongest
+from shortlist.core.manifest import Record
+from shortlist.core.ragged import Ragged
+from shortlist.core.vocabulary import Vocabulary
+from shortlist.serving.index.choice import kept_shares
+from shortlist.serving.retrieval.blend import Catalogue
+from shortlist.serving.retrieval.retriever import Retriever
+
 from .bootstrap import Bootstrap, Figure
 from .metrics import Scorer, scored_lists
 from .results import Evaluation

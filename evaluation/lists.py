@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Floats, Ints
-from ..core.ragged import Ragged
-from ..core.vocabulary import Vocabulary
-from ..serving.categories import Categories
+from shortlist.core.arrays import Floats, Ints
+from shortlist.core.ragged import Ragged
+from shortlist.core.vocabulary import Vocabulary
+from shortlist.serving.categories import Categories
+
 from .bootstrap import Bootstrap, Estimate
 
 

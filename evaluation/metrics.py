@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Ints
-from ..core.dataset import Cases
-from ..serving.retriever import Retriever
+from shortlist.core.arrays import Bools, Floats, Ints
+from shortlist.core.dataset import Cases
+from shortlist.serving.retrieval.retriever import Retriever
 
 CUTOFFS = (1, 5, 10, 20, 50)
 DEPTH = max(CUTOFFS) + 1

@@ -1,6 +1,7 @@
 """What `evaluate` and `compare` return, and the verdict in words."""
 
-from ..core.manifest import Record
+from shortlist.core.manifest import Record
+
 from .assessment import Figures
 from .bootstrap import FEWEST_USERS
 

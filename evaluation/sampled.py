@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..core.arrays import Ints
-from ..core.dataset import Cases
-from ..core.ragged import Ragged
+from shortlist.core.arrays import Ints
+from shortlist.core.dataset import Cases
+from shortlist.core.ragged import Ragged
 
 DRAWS = 100
 

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Ints
-from ..core.dataset import Cases, Dataset
+from shortlist.core.arrays import Bools, Floats, Ints
+from shortlist.core.dataset import Cases, Dataset
 
 type Groups = dict[str, Bools]
 

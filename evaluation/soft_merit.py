@@ -6,8 +6,8 @@ where those happen to fall. Here every target counts, and so does how narrowly i
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
-from ..core.dataset import Cases
+from shortlist.core.arrays import Floats, Ints
+from shortlist.core.dataset import Cases
 
 _CUTOFF, _BLUR = 50, 0.15
 _MOST_TARGETS = 50_000

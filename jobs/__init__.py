@@ -1,17 +1,18 @@
 """The public API: one function per command. Each loads TensorFlow or Beam only when it is called."""
 
-from ..core.errors import UserError
-from .comparing import compare
-from .evaluating import evaluate
-from .exporting import export
-from .preparing import prepare
-from .recommending import recommend
-from .releasing import releases
-from .reporting import report
-from .running import run
-from .service import serve
-from .training import train
-from .tuning import tune
+from shortlist.core.errors import UserError
+
+from .commands.compare import compare
+from .commands.evaluate import evaluate
+from .commands.export import export
+from .commands.prepare import prepare
+from .commands.recommend import recommend
+from .commands.releases import releases
+from .commands.report import report
+from .commands.run import run
+from .commands.serve import serve
+from .commands.train import train
+from .commands.tune import tune
 
 __all__ = [
     "UserError",

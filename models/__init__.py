@@ -1,5 +1,5 @@
 """Keras 3 on TensorFlow: the models, their input pipeline, the trainer and the SavedModel."""
 
-from ..core.environment import configure_libraries
+from shortlist.core.environment import configure_libraries
 
 configure_libraries()

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ..core.dataset import CO_INTERACTION_KEPT, DatasetManifest
-from ..core.manifest import Record
+from shortlist.core.dataset import CO_INTERACTION_KEPT, DatasetManifest
+from shortlist.core.manifest import Record
 
 type Preset = Literal["default", "paper"]
 type Baseline = Literal["neighbours", "popular", "repeat"]
@@ -146,6 +146,10 @@ class TrainConfig(_Dcrec, _Desmil, _Histories, _Shared):
         return self.model_copy(
             update={key: size for key, size in sizes.items() if getattr(self, key) == AUTO}
         )
+
+    def as_stored(self) -> dict[str, Any]:
+        """Every key, in format 1's order. A stored release knows its settings by a digest of this."""
+        return self.model_dump()
 
     @property
     def learns(self) -> bool:

@@ -5,9 +5,9 @@ import os
 import numpy as np
 import tensorflow as tf
 
-from ..core.dataset import Dataset, Graph
-from ..core.environment import tensorflow_files
-from ..core.ragged import Ragged
+from shortlist.core.dataset import Dataset, Graph
+from shortlist.core.environment import tensorflow_files
+from shortlist.core.ragged import Ragged
 
 
 def _read(path: str) -> bytes:

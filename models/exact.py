@@ -3,7 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from ..core.arrays import Floats, Ints
+from shortlist.core.arrays import Floats, Ints
+
 from .recommenders import brute_force
 
 _SCORES_AT_ONCE = 1 << 22

@@ -5,11 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..core.dataset import Dataset
-from .batches import Batch, HistorySampler
+from shortlist.core.dataset import Dataset
+
+from .base import Learner
 from .config import TrainConfig
 from .encoder import Encoder
-from .learner import Learner
+from .inputs.windows import Batch, HistorySampler
 
 
 @keras.saving.register_keras_serializable("shortlist")

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
-from ..core.errors import UserError
+from shortlist.core.errors import UserError
 
 TFDS = "tfds:"
 

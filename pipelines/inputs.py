@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..core.id_lists import read_id_lines
-from ..core.manifest import digest
-from ..core.publishing import local_path
+from shortlist.core.id_lists import read_id_lines
+from shortlist.core.manifest import digest
+from shortlist.core.publishing import local_path
+
 from . import files
-from .formats import format_of, is_compressed
 from .options import PrepareOptions
+from .readers.formats import format_of, is_compressed
 
 _BLOCK_BYTES = 1 << 22
 

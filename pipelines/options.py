@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ..core.manifest import Record
-from .times import TimeUnit
+from shortlist.core.manifest import Record
+
+from .readers.times import TimeUnit
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 

@@ -5,21 +5,22 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ..core.dataset import VOCABULARY, DatasetManifest, Shard
-from ..core.errors import TooFewEvents, UserError
+from shortlist.core.dataset import VOCABULARY, DatasetManifest, Shard
+from shortlist.core.errors import TooFewEvents, UserError
+
 from . import files
-from .counts import count_partition, find_present, write_vocabulary
-from .graphs import item_ranges, write_graphs
-from .ingest import Log, ingest
 from .inputs import Inputs
 from .options import PrepareOptions
-from .passes import Passes
-from .records import write_partition, write_tfds_metadata
-from .splits import SplitRule, find_cutoff
+from .readers.items import open_item_file
+from .readers.times import DAY, format_time, parse_time
+from .runner import Passes
+from .stages.counts import count_partition, find_present, write_vocabulary
+from .stages.graphs import item_ranges, write_graphs
+from .stages.ingest import Log, ingest
+from .stages.records import write_partition, write_tfds_metadata
+from .stages.splits import SplitRule, find_cutoff
+from .stages.thinning import thinned
 from .staging import fingerprint, intact, publish, staging
-from .tables import Layout, Table
-from .thinning import thinned
-from .times import DAY, format_time, parse_time
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def build_dataset(
     With `after`, the split is by time, and holds out nothing from that time or before.
     """
     out, recipe = files.absolute(out), inputs.recipe(options, after)
-    items = _item_table(options) if options.items else None
+    items = open_item_file(options) if options.items else None
     with staging(out) as scratch:
         stored = intact(out, recipe)
         if stored and stored.training_targets >= min_targets:
@@ -101,26 +102,6 @@ def build_dataset(
 
 def _each(summaries: Summaries, key: str) -> list[int]:
     return [summary[key] for summary in summaries if summary[key] is not None]
-
-
-def _item_table(options: PrepareOptions) -> Table:
-    paths = list(files.match([str(options.items)]))
-    if len(paths) > 1:
-        raise UserError(f"{options.items} matches {len(paths)} files; give --items one file.")
-    layout = Layout(columns=options.item_columns, columns_option="--item-columns")
-    for id_column in (options.item_col, None, "id"):
-        try:
-            table = Table.open(
-                paths[0], layout, {"item": id_column, "title": None, "category": None}, ["item"]
-            )
-        except UserError as error:
-            if id_column is None:
-                failure = error
-        else:
-            if len(table.positions) == 1:
-                raise UserError(f"{options.items} has no title or category column; name its columns so.")
-            return table
-    raise failure
 
 
 def _choose_split(

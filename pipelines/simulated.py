@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..core.arrays import Floats, Ints
-from ..core.publishing import replacing
+from shortlist.core.arrays import Floats, Ints
+from shortlist.core.publishing import replacing
 
 _PRODUCTS = {
     "Camping": ["tent", "sleeping bag", "camp stove", "lantern"],

@@ -11,11 +11,12 @@ from pathlib import Path
 import tensorflow as tf
 from apache_beam.io.filesystems import FileSystems
 
-from ..core.dataset import DatasetManifest
-from ..core.errors import UserError
-from ..core.locking import locked
-from ..core.manifest import MANIFEST
-from ..core.publishing import STAGING, occupied
+from shortlist.core.dataset import DatasetManifest
+from shortlist.core.errors import UserError
+from shortlist.core.locking import locked
+from shortlist.core.manifest import MANIFEST
+from shortlist.core.publishing import STAGING, occupied
+
 from . import files
 
 _SCRATCH = f"{STAGING}dataset-"

@@ -1,5 +1,5 @@
-"""The retriever, the release and the HTTP service. Only `encoder` loads TensorFlow."""
+"""The retriever, the release and the HTTP service. Only `encoders.in_process` loads TensorFlow."""
 
-from ..core.environment import configure_libraries
+from shortlist.core.environment import configure_libraries
 
 configure_libraries()

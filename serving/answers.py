@@ -8,11 +8,12 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ..core.errors import UserError
-from ..core.ragged import Ragged
-from .ranking import SOURCES, Shortlists
+from shortlist.core.errors import UserError
+from shortlist.core.ragged import Ragged
+
 from .release import Release
-from .retriever import Allowed
+from .retrieval.kernels import SOURCES, Shortlists
+from .retrieval.retriever import Allowed
 
 MAX_N = 1_000
 MAX_IDS = 10_000

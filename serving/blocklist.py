@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.errors import UserError
-from ..core.id_lists import first_cell, read_id_lines
-from ..core.vocabulary import Vocabulary
-from .retriever import Allowed
+from shortlist.core.errors import UserError
+from shortlist.core.id_lists import first_cell, read_id_lines
+from shortlist.core.vocabulary import Vocabulary
+
+from .retrieval.retriever import Allowed
 from .stamps import stamp_of
 
 logger = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from ..core.arrays import Bools, Floats, Ints
+from shortlist.core.arrays import Bools, Floats, Ints
 
 
 class Categories:

@@ -13,18 +13,19 @@ import numpy as np
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from ..core.arrays import Floats, Ints
-from ..core.dataset import VOCABULARY
-from ..core.errors import UserError
-from ..core.publishing import local_path
-from ..core.ragged import Ragged
-from ..core.vocabulary import Vocabulary
-from .blend import Blend, Catalogue
+from shortlist.core.arrays import Floats, Ints
+from shortlist.core.dataset import VOCABULARY
+from shortlist.core.errors import UserError
+from shortlist.core.publishing import local_path
+from shortlist.core.ragged import Ragged
+from shortlist.core.vocabulary import Vocabulary
+
 from .categories import Categories
-from .index import FaissIndex, save_flat
-from .index_choice import FLAT, IndexReport, choose_index
-from .releases import ReleaseManifest, no_release, numbers, verified
-from .retriever import Allowed, Encoder, Model, Retriever, index_vectors
+from .index.choice import FLAT, IndexReport, choose_index
+from .index.faiss_index import FaissIndex, save_flat
+from .release_store import ReleaseManifest, no_release, numbers, verified
+from .retrieval.blend import Blend, Catalogue
+from .retrieval.retriever import Allowed, Encoder, Model, Retriever, index_vectors
 
 logger = logging.getLogger(__name__)
 
@@ -108,7 +109,7 @@ def require_tensorflow() -> None:
 def in_process(folder: Path, manifest: ReleaseManifest, vocabulary: Vocabulary) -> Encoder:
     require_tensorflow()
 
-    from .encoder import SavedEncoder
+    from .encoders.in_process import SavedEncoder
 
     return SavedEncoder(folder, manifest.history or 0, vocabulary)
 

@@ -8,7 +8,7 @@ from functools import cache
 import faiss
 from threadpoolctl import ThreadpoolController
 
-from ..core.environment import cores
+from shortlist.core.environment import cores
 
 
 @cache

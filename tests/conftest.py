@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from shortlist import jobs
-from shortlist.jobs.cli import main
+from shortlist.jobs.cli.app import main
 from shortlist.pipelines.simulated import Shop
 from tests.helpers import TINY, TINY_DCREC
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from shortlist.core.dataset import DatasetManifest
 from shortlist.jobs import prepare
-from shortlist.jobs.runs import Run, RunManifest
+from shortlist.jobs.workflow.run_artefact import Run, RunManifest
 from shortlist.models.dataset import open_dataset
 from shortlist.pipelines.staging import fingerprint
-from shortlist.serving.releases import numbers, verified
+from shortlist.serving.release_store import numbers, verified
 
 SHORTLIST = str(Path(sys.executable).with_name("shortlist"))
 MARKUP = """<img src=x onerror="document.title='run'"><b>Tea</b> & $x$"""

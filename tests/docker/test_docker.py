@@ -51,7 +51,7 @@ def test_the_service_group_holds_what_the_service_imports_and_is_pinned():
     assert group <= direct <= pinned
 
     code = (
-        "import sys, importlib.metadata as found, shortlist.jobs.cli, shortlist.serving.service;"
+        "import sys, importlib.metadata as found, shortlist.jobs.cli.app, shortlist.serving.http.app;"
         "print(*(name for module, names in found.packages_distributions().items() for name in names"
         " if module in sys.modules))"
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from shortlist import jobs
-from shortlist.jobs.runs import Run
+from shortlist.jobs.workflow.run_artefact import Run
 
 
 @pytest.fixture(scope="module")

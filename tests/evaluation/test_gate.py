@@ -7,8 +7,8 @@ from shortlist.core.dataset import Cases
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.evaluation import gate
-from shortlist.serving.blend import Blend, Catalogue
-from shortlist.serving.retriever import Model, Retriever
+from shortlist.serving.retrieval.blend import Blend, Catalogue
+from shortlist.serving.retrieval.retriever import Model, Retriever
 
 ITEMS = 600
 HISTORIES = Ragged.from_lists([[item] for item in range(ITEMS)])

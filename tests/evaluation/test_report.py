@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from shortlist import jobs
-from shortlist.models.checkpoints import recent_weights
 from shortlist.models.config import BEST
+from shortlist.models.training.checkpoints import recent_weights
 from tests.browser import chromium, texts
 from tests.helpers import MARKUP, random_events, write_csv
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from shortlist.core.dataset import Dataset
+from shortlist.evaluation.blend_search import Tuner, towards
 from shortlist.evaluation.metrics import measure
-from shortlist.evaluation.tuning import Tuner, towards
 from shortlist.jobs import evaluate, prepare, train
-from shortlist.jobs.runs import Run, catalogue_of
-from shortlist.serving.blend import Blend
-from shortlist.serving.retriever import Retriever
+from shortlist.jobs.workflow.run_artefact import Run, catalogue_of
+from shortlist.serving.retrieval.blend import Blend
+from shortlist.serving.retrieval.retriever import Retriever
 from tests.helpers import DAY, write_csv
 
 

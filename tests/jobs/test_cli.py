@@ -4,7 +4,7 @@ import json
 import pytest
 
 from shortlist.jobs import UserError, prepare, train
-from shortlist.jobs.settings import parse_assignments, resolve_config
+from shortlist.jobs.workflow.settings import parse_assignments, resolve_config
 from tests.helpers import random_events, snapshot, write_csv
 
 

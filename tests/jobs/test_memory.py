@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 
 from shortlist import jobs
 from shortlist.core.dataset import records_name
-from shortlist.models.batches import HistorySampler
 from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import open_dataset
-from shortlist.models.sampling import steps_per_pass
+from shortlist.models.inputs.sampling import steps_per_pass
+from shortlist.models.inputs.windows import HistorySampler
 
 
 def peak_bytes(work):

@@ -11,11 +11,11 @@ import pytest
 from shortlist import jobs
 from shortlist.core.locking import locked
 from shortlist.evaluation import gate
-from shortlist.jobs import job as job_module
-from shortlist.jobs.runs import Run
+from shortlist.jobs.workflow import nightly as job_module
+from shortlist.jobs.workflow.run_artefact import Run
 from shortlist.pipelines.simulated import Shop
 from shortlist.serving.release import load_release
-from shortlist.serving.releases import numbers
+from shortlist.serving.release_store import numbers
 from tests.helpers import TINY, snapshot
 
 MODEL = {"model": "comirec", "settings": TINY | {"max_steps": 300}}

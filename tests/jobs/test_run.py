@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shortlist import jobs
-from shortlist.jobs.runs import Run
+from shortlist.jobs.workflow.run_artefact import Run
 from shortlist.serving.answers import Request, answer
 from shortlist.serving.release import load_release
 from tests.helpers import TINY, random_events, write_csv

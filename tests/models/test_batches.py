@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from shortlist.jobs import prepare
-from shortlist.models import rows
-from shortlist.models.batches import HistorySampler
 from shortlist.models.config import TrainConfig, preset_settings
 from shortlist.models.dataset import open_dataset
-from shortlist.models.sampling import steps_per_pass
+from shortlist.models.inputs.sampling import steps_per_pass
+from shortlist.models.inputs.windows import HistorySampler
+from shortlist.models.training import row_optimizers as rows
 from tests.helpers import random_events, stored_events, write_csv
 
 PLAIN = {

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shortlist.models import rows
 from shortlist.models.config import TrainConfig, preset_settings
-from shortlist.models.conformity import conformity_weights, divergence
-from shortlist.models.dcrec import Dcrec
-from shortlist.models.dropout import Dropout
-from shortlist.models.packing import PackedBatch
-from shortlist.models.walks import Step, co_interaction_mixture, transition_mixture
+from shortlist.models.dcrec.conformity import conformity_weights, divergence
+from shortlist.models.dcrec.model import Dcrec
+from shortlist.models.dcrec.walks import Step, co_interaction_mixture, transition_mixture
+from shortlist.models.inputs.packing import PackedBatch
+from shortlist.models.layers.dropout import Dropout
+from shortlist.models.training import row_optimizers as rows
 from tests.helpers import dataset_of
 from tests.models import dcrec_oracles as oracles
 from tests.models.oracles import gradient, unit

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shortlist.models import rows
-from shortlist.models.batches import Batch
 from shortlist.models.config import TrainConfig, preset_settings
-from shortlist.models.desmil import Desmil
+from shortlist.models.desmil.encoder import InterestEncoder
+from shortlist.models.desmil.model import Desmil
 from shortlist.models.encoder import aligned
-from shortlist.models.interests import InterestEncoder
+from shortlist.models.inputs.windows import Batch
+from shortlist.models.training import row_optimizers as rows
 from tests.helpers import dataset_of
 from tests.models import oracles
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from shortlist.jobs import prepare
-from shortlist.models import rows
 from shortlist.models.config import TrainConfig, preset_settings
 from shortlist.models.dataset import open_dataset
-from shortlist.models.graphs import item_graphs
-from shortlist.models.packing import PackedSampler
+from shortlist.models.dcrec.propagation import item_graphs
+from shortlist.models.inputs.packing import PackedSampler
+from shortlist.models.training import row_optimizers as rows
 from tests.helpers import dataset_of, write_csv
 from tests.models import dcrec_oracles as oracles
 

@@ -11,7 +11,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
-from shortlist.jobs.runs import Run
+from shortlist.jobs.workflow.run_artefact import Run
 
 PADDED = [["", "", "", "sku-3", "sku-9", "sku-0"], ["sku-3", "unheard of", "sku-9", "sku-0", "", ""]]
 FULL = [f"sku-{item}" for item in range(6)]

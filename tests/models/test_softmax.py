@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shortlist.models.softmax import cross_entropy
+from shortlist.models.layers.softmax import cross_entropy
 
 
 @pytest.mark.parametrize(("operands", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 0.03)])

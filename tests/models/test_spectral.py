@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import sparse
 
-from shortlist.models.spectral import beside_neighbours, smoothed
+from shortlist.models.training.graph_start import beside_neighbours, smoothed
 from tests.models.oracles import unit
 
 

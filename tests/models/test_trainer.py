@@ -6,11 +6,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from shortlist.core.dataset import Shard
 from shortlist.jobs import UserError, prepare, train
-from shortlist.jobs.runs import Run
-from shortlist.jobs.settings import resolve_config
+from shortlist.jobs.workflow.run_artefact import Run
+from shortlist.jobs.workflow.settings import resolve_config
 from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import open_dataset
-from shortlist.models.trainer import fit
+from shortlist.models.training.loop import fit
 from tests.helpers import TINY, TINY_DCREC, assert_same_weights, best_weights, random_events, write_csv
 
 

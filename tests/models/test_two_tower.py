@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 
 from shortlist import jobs
-from shortlist.models.batches import Batch
 from shortlist.models.config import TrainConfig
+from shortlist.models.inputs.windows import Batch
 from shortlist.models.two_tower import TwoTower
 from shortlist.serving.answers import Request, answer
 from shortlist.serving.release import load_release

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from shortlist.models.config import TrainConfig
-from shortlist.models.weighting import BatchWeights, CoordinateWeights, batch_hsic, coordinate_hsic
+from shortlist.models.desmil.weighting import BatchWeights, CoordinateWeights, batch_hsic, coordinate_hsic
 from tests.models import oracles
 
 

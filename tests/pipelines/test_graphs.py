@@ -5,7 +5,7 @@ import tensorflow as tf
 from shortlist.core import dataset as core_dataset
 from shortlist.jobs import prepare
 from shortlist.models.dataset import graph_tensor, open_dataset
-from shortlist.pipelines import graphs
+from shortlist.pipelines.stages import graphs
 from tests.helpers import random_events, stored_events, write_csv
 
 

@@ -9,7 +9,7 @@ from apache_beam.io.filesystems import FileSystems
 
 from shortlist.jobs import prepare, train
 from shortlist.models.dataset import open_dataset
-from shortlist.pipelines.passes import pipeline_options
+from shortlist.pipelines.runner import pipeline_options
 from shortlist.pipelines.simulated import Shop
 from tests.helpers import DAY, TINY, assert_same_weights, by_user, random_events, stored_events, write_csv
 

@@ -7,7 +7,7 @@ import pytest
 
 from shortlist.jobs import UserError, prepare
 from shortlist.models.dataset import open_dataset
-from shortlist.pipelines import blocks
+from shortlist.pipelines.readers import blocks
 from tests.helpers import by_user, random_events, stored_events, write_csv
 
 ROWS = random_events(users=12)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shortlist.pipelines.sequences import Sequences, hash_ids
-from shortlist.pipelines.splits import SplitRule, find_cutoff
+from shortlist.pipelines.stages.sequences import Sequences, hash_ids
+from shortlist.pipelines.stages.splits import SplitRule, find_cutoff
 from tests.helpers import by_user
 
 LOGS = st.lists(

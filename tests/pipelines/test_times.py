@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from shortlist.jobs import UserError
-from shortlist.pipelines.times import TimeReader
+from shortlist.pipelines.readers.times import TimeReader
 
 NOON = int(datetime(2024, 3, 31, 12, tzinfo=UTC).timestamp()) * 10**9
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from shortlist import jobs
 from shortlist.core.id_lists import read_id_lines
-from shortlist.jobs.runs import Run
+from shortlist.jobs.workflow.run_artefact import Run
 from shortlist.serving.answers import Request, answer, answer_all, similar
 from shortlist.serving.blocklist import WatchedBlocklist, unblocked
 from shortlist.serving.categories import Categories

@@ -9,13 +9,13 @@ from scipy import sparse
 from shortlist import jobs
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
-from shortlist.serving import index_choice
 from shortlist.serving.answers import Request, answer
-from shortlist.serving.blend import Blend, Catalogue
-from shortlist.serving.index import FaissIndex
-from shortlist.serving.index_choice import choose_index
+from shortlist.serving.index import choice as index_choice
+from shortlist.serving.index.choice import choose_index
+from shortlist.serving.index.faiss_index import FaissIndex
 from shortlist.serving.release import load_release
-from shortlist.serving.retriever import Allowed, Model, Retriever
+from shortlist.serving.retrieval.blend import Blend, Catalogue
+from shortlist.serving.retrieval.retriever import Allowed, Model, Retriever
 from tests.helpers import TINY, dataset_of
 
 ITEMS = 24_000

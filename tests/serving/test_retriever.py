@@ -8,9 +8,9 @@ from scipy import sparse
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.models.exact import BruteForceIndex
-from shortlist.serving.blend import Blend, Catalogue
-from shortlist.serving.ranking import SOURCES
-from shortlist.serving.retriever import Allowed, Model, Retriever, index_vectors
+from shortlist.serving.retrieval.blend import Blend, Catalogue
+from shortlist.serving.retrieval.kernels import SOURCES
+from shortlist.serving.retrieval.retriever import Allowed, Model, Retriever, index_vectors
 
 ITEMS = 700
 rng = np.random.default_rng(0)

@@ -1,0 +1,141 @@
+"""`shortlist serve`."""
+
+import ipaddress
+import logging
+import os
+import socket
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shortlist.core.environment import cores, settle, start_quickly
+from shortlist.core.errors import UserError
+from shortlist.core.id_lists import read_id_lines
+from shortlist.core.publishing import local_path
+from shortlist.jobs.cli.logs import log_to_stderr
+from shortlist.jobs.paths import PathLike
+from shortlist.serving.release import live_release, require_tensorflow
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+    from shortlist.serving.http.app import Settings
+
+logger = logging.getLogger(__name__)
+
+TOKEN = "SHORTLIST_TOKEN"
+_SHORTEST_TOKEN = 16
+
+
+def default_workers() -> int:
+    return min(cores(), 4)
+
+
+def serve(
+    releases: PathLike,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    workers: int = 1,
+    tf_serving: str | None = None,
+    deadline: float = 1.0,
+    blocklist: PathLike | None = None,
+    queue: int = 512,
+    token: str | None = None,
+    auth: bool = True,
+) -> None:
+    """Answer from the live release until SIGINT or SIGTERM. Port 0 takes any free port.
+
+    `token` defaults to the environment's SHORTLIST_TOKEN. Several workers are spawned processes, so a script
+    that asks for them must guard this call with `if __name__ == "__main__"`.
+    """
+    import uvicorn
+    from uvicorn.supervisors import Multiprocess
+
+    from shortlist.serving.encoders.tf_serving import TfServing
+    from shortlist.serving.http.app import Settings
+    from shortlist.serving.http.metrics import SHARED_FOLDER
+
+    if min(workers, queue) < 1 or not 0 < deadline < 3_600:
+        raise UserError("--workers, --queue and --deadline must be above 0, and --deadline under an hour.")
+    token = _checked_token(token) if auth else None
+    settings = Settings(
+        local_path(releases), Path(blocklist) if blocklist else None, tf_serving, deadline, queue, token
+    )
+    # A worker cannot report a mistake in one sentence, so all that it will read is tried here.
+    _, manifest = live_release(settings.releases)
+    if tf_serving:
+        TfServing(tf_serving, deadline)
+    elif manifest.history:
+        require_tensorflow()
+    if settings.blocklist:
+        read_id_lines(settings.blocklist)
+
+    config = uvicorn.Config(
+        partial(_app, settings, spawned=workers > 1, in_process=bool(manifest.history and not tf_serving)),
+        factory=True,
+        workers=workers,
+        log_config=None,  # Its own would close the handlers of the program that called.
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=20,
+        timeout_worker_healthcheck=60,
+    )
+    with _listen(host, port, beyond_loopback=bool(token) or not auth) as listener:
+        address = f"[{host}]" if ":" in host else host
+        logger.info("Serving %s at http://%s:%d", releases, address, listener.getsockname()[1])
+        if workers == 1:
+            uvicorn.Server(config).run([listener])
+            return
+        with tempfile.TemporaryDirectory(prefix="shortlist-metrics-") as os.environ[SHARED_FOLDER]:
+            try:
+                Multiprocess(config, [listener]).run()
+            finally:
+                del os.environ[SHARED_FOLDER]
+
+
+def _checked_token(token: str | None) -> str | None:
+    token = os.environ.get(TOKEN) if token is None else token
+    if token is not None and (len(token := token.strip()) < _SHORTEST_TOKEN or not token.isascii()):
+        raise UserError(
+            f"{TOKEN} must be {_SHORTEST_TOKEN} or more ASCII characters; try 'openssl rand -hex 24'."
+        )
+    return token
+
+
+def _listen(host: str, port: int, beyond_loopback: bool) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        [(*_, address), *_] = socket.getaddrinfo(host or None, 0, family, flags=socket.AI_PASSIVE)
+        if not beyond_loopback and not ipaddress.ip_address(address[0]).is_loopback:
+            raise UserError(
+                f"{host} is open to other machines; set a bearer token in {TOKEN}, or pass --no-auth."
+            )
+        listener = socket.create_server((address[0], port), family=family)
+    except (OSError, OverflowError, UnicodeError) as error:
+        raise UserError(
+            f"Cannot listen on {host}:{port} ({error}); choose another --host or --port."
+        ) from None
+    # Connections inherit this; without it a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _app(settings: Settings, spawned: bool, in_process: bool) -> ASGIApp:
+    from shortlist.serving.http.app import create_app
+
+    if spawned:
+        start_quickly()
+        log_to_stderr()
+    # Workers are what shares out the cores; an encoder's batch is too small to gain from more threads.
+    for pool in ("INTRA", "INTER"):
+        os.environ.setdefault(f"TF_NUM_{pool}OP_THREADS", "1")
+    if in_process:
+        from shortlist.serving.encoders import in_process as _  # noqa: F401
+    settle()
+    # A thread that is loading a release would otherwise hold each step of a request up for 5 ms.
+    sys.setswitchinterval(0.0005)
+    return create_app(settings)

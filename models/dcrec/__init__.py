@@ -1,0 +1,1 @@
+"""DCRec: a Transformer with two graph views and debiased contrastive losses."""

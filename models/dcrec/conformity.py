@@ -1,0 +1,52 @@
+"""DCRec's conformity weights (section 2.4.1 of the paper), and the contrastive loss that they weigh."""
+
+import tensorflow as tf
+
+from shortlist.models.layers.softmax import cross_entropy
+
+ONE_ITEM_WEIGHT = 0.5
+_SPREAD, _FLOOR = 0.1, 1e-3
+
+
+def _unit(vectors: tf.Tensor) -> tf.Tensor:
+    return tf.math.l2_normalize(vectors, -1)
+
+
+def channels(view: tf.Tensor, without_own: tf.Tensor, inner: tf.Tensor, outer: tf.Tensor) -> tf.Tensor:
+    """[B] the mean of the three cosines, from transition views [B, d]. A zero `outer` adds nothing."""
+    view, without_own, inner, outer = map(_unit, (view, without_own, inner, outer))
+    user_specific, consistency, isomorphism = view * without_own, inner * outer, view * outer
+    return tf.reduce_sum(user_specific + consistency + isomorphism, -1) / 3
+
+
+def conformity_weights(conformity: tf.Tensor, has_past: tf.Tensor, mean: float) -> tf.Tensor:
+    """[B] eq. 7, over the examples whose history has more than one item. Equal values all get `mean`."""
+    squashed = tf.sigmoid(conformity)
+    above_least = tf.where(has_past, squashed - tf.reduce_min(tf.where(has_past, squashed, 1.0)), 0.0)
+    # Dividing by the mean cancels min-max's denominator.
+    average = tf.reduce_sum(above_least) / tf.maximum(tf.reduce_sum(tf.cast(has_past, tf.float32)), 1.0)
+    scaled = tf.where(average > 1e-6, mean * above_least / tf.maximum(average, 1e-6), mean)
+    return tf.where(has_past, scaled, ONE_ITEM_WEIGHT)
+
+
+def divergence(weights: tf.Tensor, normal: tf.Tensor, mean: float) -> tf.Tensor:
+    """Eq. 8, between N(mean, 0.1^2) and the weights [B], both sorted, floored and normalised.
+
+    `normal` [B] holds draws from N(0, 1), in descending order.
+    """
+    ordered = tf.gather(weights, tf.argsort(weights, direction="DESCENDING"))
+    wanted, found = (tf.maximum(values, _FLOOR) for values in (mean + _SPREAD * normal, ordered))
+    wanted, found = wanted / tf.reduce_sum(wanted), found / tf.reduce_sum(found)
+    return tf.reduce_sum(wanted * tf.math.log(wanted / found))
+
+
+def info_nce(
+    anchors: tf.Tensor, views: tf.Tensor, item: tf.Tensor, negatives: int, temperature: float
+) -> tf.Tensor:
+    """[B] the loss of eq. 9 and 10, before its weight, for `anchors` and their items' `views` [B, d].
+
+    The negatives are the views at up to `negatives` places spread over the batch, less the same item's.
+    """
+    anchors, views, stride = _unit(anchors) / temperature, _unit(views), -(-item.shape[0] // negatives)
+    others, positive = item[::stride], tf.reduce_sum(anchors * views, 1)
+    return cross_entropy(anchors, views[::stride], tf.zeros(others.shape), positive, item[:, None] == others)

@@ -1,0 +1,1 @@
+"""DESMIL: several interests per user, with sample weights that decorrelate them."""

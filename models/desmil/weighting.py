@@ -1,0 +1,107 @@
+"""DESMIL's sample weights, by two estimators of the dependence between interests.
+
+Each layer takes frozen interests [B, c, d] and the examples' numbers [B]. It steps the weights down its
+HSIC, and returns them [B] with the HSIC that it found before the step.
+"""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from shortlist.models.config import TrainConfig
+
+_TERMS = 16
+
+
+def coordinate_hsic(interests: tf.Tensor, weights: tf.Tensor, bandwidth: float) -> tf.Tensor:
+    """[B] the sum over i < j of HSIC(w M_i, w M_j), whose samples are the d coordinates.
+
+    HSIC = tr(K P L P) / (d - 1)^2, with kernels exp(-(x - y)^2 / bandwidth^2) and the centring matrix P.
+    The kernel is the dot product of the features exp(-z^2) z^k sqrt(2^k / k!), which spares the d x d
+    matrices. Cut at `_TERMS`, it is right to 1e-4 while coordinates lie within 1.5 bandwidths of their mean.
+    """
+    z = (interests - tf.reduce_mean(interests, -1, keepdims=True)) * (weights[:, None, None] / bandwidth)
+    terms = [tf.exp(-tf.square(z))]
+    for k in range(1, _TERMS):
+        terms.append(terms[-1] * z * (2 / k) ** 0.5)
+    _, count, dim = interests.shape
+    features = tf.reshape(tf.stack(terms, axis=2), [-1, count * _TERMS, dim])
+    centred = features - tf.reduce_mean(features, -1, keepdims=True)
+    covariance = tf.matmul(centred, centred, transpose_b=True) / (dim - 1)
+    return _between_interests(covariance, count)
+
+
+def _between_interests(covariance: tf.Tensor, count: int) -> tf.Tensor:
+    """The summed squares of the blocks above the diagonal, in [..., c F, c F]."""
+    width = covariance.shape[-1] // count
+    pairs = np.kron(np.triu(np.ones((count, count)), 1), np.ones((width, width))).astype(np.float32)
+    return tf.reduce_sum(tf.square(covariance) * pairs, axis=[-2, -1])
+
+
+class CoordinateWeights(keras.layers.Layer):
+    """The paper's estimator: one lasting weight per training event, in [0, 1] and 1 at first."""
+
+    def __init__(self, events: int, config: TrainConfig, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.settings = config
+        self.sample_weights = self.add_weight((events,), "ones", trainable=False, name="sample_weights")
+
+    def call(self, interests: tf.Tensor, example: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        config = self.settings
+        weights = tf.gather(self.sample_weights.value, example)
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            hsic = coordinate_hsic(interests, weights, config.bandwidth)
+        step = config.weight_step * config.hsic_strength * tape.gradient(hsic, weights)
+        weights = tf.clip_by_value(weights - step, 0.0, 1.0)
+        self.sample_weights.value.scatter_nd_update(example[:, None], weights)
+        return weights, tf.reduce_mean(hsic)
+
+
+def batch_hsic(features: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
+    """The sum over i < j of |Cov(phi_i, phi_j)|^2, for features [B, c, F] under shares [B] that sum to 1."""
+    _, count, width = features.shape
+    flat = tf.reshape(features, [-1, count * width])
+    centred = flat - tf.linalg.matvec(flat, shares, transpose_a=True)
+    covariance = tf.matmul(centred * shares[:, None], centred, transpose_a=True)
+    return _between_interests(covariance, count)
+
+
+class BatchWeights(keras.layers.Layer):
+    """StableNet's estimator, whose samples are the batch's examples. Its weights average 1.
+
+    From equal shares p = softmax(a), a few steps on `hsic_strength * HSIC + kl_strength * KL(p || uniform)`.
+    """
+
+    def __init__(self, config: TrainConfig, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.settings = config
+        rng = np.random.default_rng(config.seed)
+        shape = (config.dim, config.fourier_features)
+        self.frequencies = tf.constant(
+            rng.normal(0, np.sqrt(2 / config.dim) / config.bandwidth, shape), "float32"
+        )
+        self.phases = tf.constant(rng.uniform(0, 2 * np.pi, config.fourier_features), "float32")
+
+    def features(self, interests: tf.Tensor) -> tf.Tensor:
+        """[B, c, F] random Fourier features of the interests, each standardised over the batch."""
+        centred = interests - tf.reduce_mean(interests, axis=0)
+        standard = centred * tf.math.rsqrt(tf.reduce_mean(tf.square(centred), axis=[0, 2])[:, None] + 1e-12)
+        waves = tf.cos(tf.tensordot(standard, self.frequencies, 1) + self.phases)
+        return waves * (2 / self.settings.fourier_features) ** 0.5
+
+    def call(self, interests: tf.Tensor, example: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        config, size = self.settings, interests.shape[0]
+        features = self.features(interests)
+        logits, found = tf.zeros([size]), []
+        for _ in range(config.inner_steps):
+            with tf.GradientTape() as tape:
+                tape.watch(logits)
+                shares = tf.nn.softmax(logits)
+                found.append(batch_hsic(features, shares))
+                divergence = tf.reduce_sum(shares * (tf.nn.log_softmax(logits) + np.log(size)))
+                objective = config.hsic_strength * found[-1] + config.kl_strength * divergence
+            logits -= config.weight_step * size * tape.gradient(objective, logits)
+        return size * tf.nn.softmax(logits), found[0]

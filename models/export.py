@@ -1,0 +1,59 @@
+"""The SavedModel: item ids in, interest vectors out, in stock ops that TF Serving runs."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from shortlist.core.environment import tensorflow_files
+from shortlist.core.vocabulary import Vocabulary
+
+from .encoder import Encoder
+
+EXTRAS = "assets.extra"
+_WARM_UP_BATCHES = (1, 8, 128)
+
+
+def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, fingerprint: int, folder: Path) -> None:
+    """`item_ids` [B, L], oldest first, gives `interests` [B, c, d + 1], `known` [B] and `fingerprint` [B].
+
+    The length is fixed because TF Serving pads a batch by repeating a tensor's first element. An unknown
+    id, such as the padding "", is ignored wherever it stands.
+    """
+    item_ids = tf.constant(vocabulary.item_ids.to_pylist())
+    table = tf.lookup.StaticHashTable(
+        tf.lookup.KeyValueTensorInitializer(item_ids, tf.range(len(vocabulary))), -1
+    )
+
+    def serve(item_ids: tf.Tensor) -> dict[str, tf.Tensor]:
+        history = table.lookup(item_ids)
+        return {
+            "interests": encoder(history),
+            "known": tf.math.count_nonzero(history >= 0, 1, dtype=tf.int32),
+            "fingerprint": tf.fill(tf.shape(history)[:1], fingerprint),
+        }
+
+    # `tf.saved_model.save` alone writes a Keras 3 model that Python reloads and the C++ runtime cannot.
+    archive = keras.export.ExportArchive()
+    archive.track(encoder)
+    archive.track(table)
+    signature = [tf.TensorSpec([None, encoder.settings.history], tf.string, name="item_ids")]
+    archive.add_endpoint("serving_default", serve, signature)
+    with tensorflow_files():
+        archive.write_out(str(folder), verbose=False)
+        _write_warm_up(encoder.settings.history, vocabulary, folder / EXTRAS)
+
+
+def _write_warm_up(history: int, vocabulary: Vocabulary, folder: Path) -> None:
+    """Requests that TF Serving runs before it takes real ones. They are made up, and are no user's."""
+    folder.mkdir()
+    with tf.io.TFRecordWriter(str(folder / "tf_serving_warmup_requests")) as writer:
+        for size in _WARM_UP_BATCHES:
+            record = prediction_log_pb2.PredictionLog()
+            request = record.predict_log.request
+            request.model_spec.signature_name = "serving_default"
+            item_ids = vocabulary.texts[np.arange(size * history).reshape(size, history) % len(vocabulary)]
+            request.inputs["item_ids"].CopyFrom(tf.make_tensor_proto(item_ids, tf.string))
+            writer.write(record.SerializeToString(deterministic=True))

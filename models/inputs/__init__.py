@@ -1,0 +1,1 @@
+"""The `tf.data` pipelines that draw training batches from a dataset."""

@@ -1,0 +1,1 @@
+"""The training loop, its checkpoints and optimisers, and the initial item embeddings."""

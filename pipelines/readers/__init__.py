@@ -1,0 +1,1 @@
+"""From a user's files to Arrow blocks: formats, columns, times and filters."""

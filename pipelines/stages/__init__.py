@@ -1,0 +1,1 @@
+"""The Beam stages, from blocks of events to a dataset's files."""

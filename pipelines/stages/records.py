@@ -1,0 +1,96 @@
+"""Writing a partition as TFRecords and cases, and the metadata with which TFDS opens the records."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+import tensorflow_datasets as tfds
+
+from shortlist.core.arrays import Ints
+from shortlist.core.dataset import VOCABULARY, Shard, cases_name, records_name
+from shortlist.core.environment import tensorflow_files
+from shortlist.core.ragged import Ragged
+from shortlist.core.vocabulary import Vocabulary
+from shortlist.pipelines import files
+
+from .graphs import spill_training
+from .sequences import Sequences
+from .splits import Spans, SplitRule
+
+
+def write_partition(task: tuple[int, str], rule: SplitRule, shards: int, folder: str) -> dict[str, Any]:
+    shard, path = task
+    sequences = Sequences.load(path)
+    division = rule.divide(sequences)
+    vocabulary = Vocabulary(files.read_parquet(f"{folder}/{VOCABULARY}", ["item_id"]))
+    indices = vocabulary.encode(sequences.item_ids)
+    encoded = Ragged(indices[sequences.items.values], sequences.items.offsets)
+    training = encoded.filter(division.trains)
+
+    for part, spans in division.cases.items():
+        files.write_parquet(f"{folder}/{cases_name(part, shard)}", _cases(sequences, encoded, spans, indices))
+    users = _write_records(
+        f"{folder}/{records_name(shard, shards)}", sequences.user_ids, training, division.training_times
+    )
+    return {
+        "shard": {"users": users, "events": len(training.values), "targets": division.targets},
+        "spill": spill_training(f"{path}-training", training, len(vocabulary)),
+    }
+
+
+def _cases(sequences: Sequences, encoded: Ragged, spans: Spans, indices: Ints) -> pa.Table:
+    # Targets are made distinct before they are encoded, so that two unknown items are two misses.
+    distinct = Ragged.from_spans(sequences.items.values, spans.start, spans.end).matrix(
+        len(sequences.item_ids)
+    )
+    targets = Ragged(indices[distinct.indices], distinct.indptr.astype(np.int64))
+    targets = Ragged(targets.values[np.lexsort((targets.values, targets.rows))], targets.offsets)
+    return pa.table(
+        {
+            "user_id": sequences.user_ids.take(spans.user),
+            "time": sequences.times[spans.start],
+            "history": Ragged.from_spans(encoded.values, encoded.offsets[spans.user], spans.start).to_arrow(),
+            "targets": targets.to_arrow(),
+        }
+        | ({} if spans.percent is None else {"percent": spans.percent})
+    )
+
+
+def _write_records(path: str, user_ids: pa.Array, items: Ragged, times: Ragged) -> int:
+    example = tf.train.Example()
+    features = example.features.feature
+    user_field = features["user_id"].bytes_list.value
+    item_field, time_field = features["item_index"].int64_list.value, features["time"].int64_list.value
+    ids, offsets = user_ids.cast(pa.binary()).to_pylist(), items.offsets.tolist()
+    item_values, time_values = items.values.tolist(), times.values.tolist()
+    users = np.flatnonzero(items.lengths).tolist()
+    with tensorflow_files(), tf.io.TFRecordWriter(path) as writer:
+        for user in users:
+            user_field[:] = [ids[user]]
+            item_field[:] = item_values[offsets[user] : offsets[user + 1]]
+            time_field[:] = time_values[offsets[user] : offsets[user + 1]]
+            writer.write(example.SerializeToString(deterministic=True))
+    return len(users)
+
+
+def write_tfds_metadata(folder: str, shards: Sequence[Shard]) -> None:
+    numbers = tfds.features.Sequence(np.int64)
+    lengths = [shard.users for shard in shards]
+    # TFDS knows fewer kinds of URL than Beam does, so it describes empty local files of the same names.
+    with tempfile.TemporaryDirectory() as local:
+        for shard in range(len(shards)):
+            Path(local, records_name(shard, len(shards))).touch()
+        tfds.folder_dataset.write_metadata(
+            data_dir=local,
+            features={"user_id": tfds.features.Text(), "item_index": numbers, "time": numbers},
+            split_infos=[tfds.core.SplitInfo(name="train", shard_lengths=lengths, num_bytes=0)],
+            version="1.0.0",
+            check_data=False,
+            description="One example per user: their training events, oldest first.",
+        )
+        for path in Path(local).glob("*.json"):
+            files.write_bytes(f"{folder}/{path.name}", path.read_bytes())

@@ -1,0 +1,85 @@
+"""One partition of the log: whole users, each with their events in order."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shortlist.core.arrays import Bools, Ints
+from shortlist.core.ragged import Ragged, offsets_of
+from shortlist.core.vocabulary import Vocabulary
+from shortlist.pipelines import files
+
+
+def hash_ids(ids: pa.Array, salt: int) -> NDArray[np.float64]:
+    """A number in [0, 1) for each id: the same on every machine, and unrelated between salts."""
+    bits = np.fromiter(map(zlib.crc32, ids.cast(pa.binary()).to_pylist()), np.uint64, len(ids))
+    bits += np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    # CRC-32 is linear, so similar ids need mixing; these are SplitMix64's constants.
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return (bits >> np.uint64(11)) / 2.0**53
+
+
+def placement(user_ids: pa.Array) -> NDArray[np.float64]:
+    """Users are stored in this order, and partitions are ranges of it, so sharding changes no order."""
+    return hash_ids(user_ids, -1)
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """`items` has a row per user, of positions in `item_ids`. `times` and `order` align with its values."""
+
+    user_ids: pa.Array
+    item_ids: pa.Array
+    items: Ragged
+    times: Ints
+    order: Ints
+    """Where each event stood in the input: by file, then by row."""
+
+    @classmethod
+    def from_events(cls, events: pa.Table) -> Sequences:
+        users = events["user"].combine_chunks().dictionary_encode()
+        items = events["item"].combine_chunks().dictionary_encode()
+        stored = pc.sort_indices(
+            pa.table({"place": placement(users.dictionary), "id": users.dictionary}),
+            [("place", "ascending"), ("id", "ascending")],
+        )
+        user_rank = np.argsort(stored)[users.indices.to_numpy()]
+        times, order = events["time"].to_numpy(), events["order"].to_numpy()
+        rows = np.lexsort((order, times, user_rank))
+        ragged = Ragged(items.indices.to_numpy()[rows], offsets_of(np.bincount(user_rank)))
+        return cls(users.dictionary.take(stored), items.dictionary, ragged, times[rows], order[rows])
+
+    def encoded(self, vocabulary: Vocabulary) -> Ragged:
+        """Each user's item indices, -1 for an item outside the vocabulary."""
+        return Ragged(vocabulary.encode(self.item_ids)[self.items.values], self.items.offsets)
+
+    def filter(self, keep: Bools) -> Sequences:
+        """With these events alone, and without the users who then have none."""
+        items = self.items.filter(keep)
+        users = np.flatnonzero(items.lengths)
+        kept = Ragged(items.values, offsets_of(items.lengths[users]))
+        return Sequences(self.user_ids.take(users), self.item_ids, kept, self.times[keep], self.order[keep])
+
+    def save(self, path: str) -> str:
+        return files.spill(
+            path,
+            user_ids=self.user_ids,
+            item_ids=self.item_ids,
+            items=self.items.values,
+            offsets=self.items.offsets,
+            times=self.times,
+            order=self.order,
+        )
+
+    @classmethod
+    def load(cls, path: str) -> Sequences:
+        saved = files.unspill(path)
+        items, offsets, times, order = (
+            np.asarray(saved[key]) for key in ("items", "offsets", "times", "order")
+        )
+        return cls(saved["user_ids"], saved["item_ids"], Ragged(items, offsets), times, order)

@@ -1,0 +1,146 @@
+"""Which events train, and which become validation and test cases.
+
+Every split cuts between moments, a moment being one user's events that share a time, and leaves each
+user a prefix to train on.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shortlist.core.arrays import Bools, Ints
+from shortlist.core.dataset import Part, Split
+from shortlist.core.ragged import Ragged, offsets_of
+
+from .sequences import Sequences, hash_ids
+
+TRAINING_SHARE = 0.9
+MAX_MOMENTS = 20
+_HELD_OUT_USERS = 0.1
+_HISTORY_SHARE = 0.8
+_OOD_PERCENTS, _OOD_EVENTS = np.array([50, 60, 70, 80, 90]), 10
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Cases as positions in a partition: the targets are `[start, end)`, the history all before."""
+
+    user: Ints
+    start: Ints
+    end: Ints
+    percent: Ints | None = None
+    """In the test part of `ood`: the share of the user's events that is history."""
+
+    def where(self, keep: Bools) -> Spans:
+        percent = None if self.percent is None else self.percent[keep]
+        return Spans(self.user[keep], self.start[keep], self.end[keep], percent)
+
+
+@dataclass(frozen=True)
+class Division:
+    sequences: Sequences
+    trains: Bools
+    """For each event."""
+    cases: dict[Part, Spans]
+
+    @cached_property
+    def training_times(self) -> Ragged:
+        return Ragged(self.sequences.times, self.sequences.items.offsets).filter(self.trains)
+
+    @property
+    def targets(self) -> int:
+        """Training events that come after their user's first moment."""
+        times = self.training_times
+        return int((times.values > times.values[times.offsets[times.rows]]).sum())
+
+    def scored_users(self, part: Part) -> int:
+        spans = self.cases[part]
+        return len(np.unique(spans.user[spans.start > self.sequences.items.offsets[spans.user]]))
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    split: Split
+    cutoff: int = 0
+    valid_users: float = 1.0
+    seed: int = 0
+
+    def divide(self, sequences: Sequences) -> Division:
+        items, times = sequences.items, sequences.times
+        opens = np.concatenate([[True], times[1:] != times[:-1]])
+        opens[items.offsets[:-1]] = True
+        starts = np.flatnonzero(opens)
+        moments = Spans(items.rows[starts], starts, np.append(starts[1:], len(times)))
+        if self.split == "ood":
+            return _by_shares(sequences, starts)
+        lot = hash_ids(sequences.user_ids, self.seed)[moments.user]
+
+        if self.split == "temporal":
+            held_out = times[starts] > self.cutoff
+            scored = held_out & (_rank_within(moments.user, held_out) < MAX_MOMENTS)
+            valid, test = scored & (lot < 0.5), scored & (lot >= 0.5)
+        elif self.split == "leave-one-out":
+            later = np.searchsorted(moments.user, moments.user, "right") - 1 - np.arange(len(starts))
+            has_history = starts > items.offsets[moments.user]
+            valid, test = has_history & (later == 1) & (lot < self.valid_users), has_history & (later == 0)
+            held_out = valid | test
+        elif self.split == "users":
+            held_out = lot < 2 * _HELD_OUT_USERS
+            first = items.offsets[moments.user]
+            boundary = first + (_HISTORY_SHARE * items.lengths[moments.user]).astype(np.int64)
+            after = held_out & (moments.end > boundary) & (starts > first)
+            scored = after & (_rank_within(moments.user, after) == 0)
+            valid, test = scored & (lot < _HELD_OUT_USERS), scored & (lot >= _HELD_OUT_USERS)
+            moments = Spans(moments.user, starts, items.offsets[moments.user + 1])
+        else:
+            held_out = valid = test = np.zeros(len(starts), bool)
+
+        trains = ~held_out[np.cumsum(opens) - 1]
+        return Division(sequences, trains, {"valid": moments.where(valid), "test": moments.where(test)})
+
+
+def _by_shares(sequences: Sequences, moment_starts: Ints) -> Division:
+    """A user's first half trains and the next tenth validates; a test case predicts all after a share.
+
+    Each cut is at the nearest start of a moment, the earlier of two, but never before the user's second.
+    """
+    items, bounds = sequences.items, np.append(moment_starts, len(sequences.times))
+    second = bounds[np.searchsorted(bounds, items.offsets[:-1], "right")]
+    user = np.flatnonzero((items.lengths >= _OOD_EVENTS) & (second < items.offsets[1:]))
+    end = items.offsets[user + 1]
+    wanted = items.offsets[user, None] + items.lengths[user, None] * _OOD_PERCENTS // 100
+    after = np.searchsorted(bounds, wanted, "right")
+    cuts = np.where(bounds[after] - wanted < wanted - bounds[after - 1], bounds[after], bounds[after - 1])
+    cuts = np.clip(cuts, second[user, None], bounds[np.searchsorted(bounds, end) - 1, None])
+
+    trains_until = items.offsets[1:].copy()
+    trains_until[user] = cuts[:, 0]
+    valid, count = Spans(user, cuts[:, 0], cuts[:, 1]), len(_OOD_PERCENTS)
+    test = Spans(user.repeat(count), cuts.ravel(), end.repeat(count), np.tile(_OOD_PERCENTS, len(user)))
+    trains = np.arange(len(items.values)) < trains_until[items.rows]
+    return Division(sequences, trains, {"valid": valid.where(valid.start < valid.end), "test": test})
+
+
+def _rank_within(user: Ints, chosen: Bools) -> Ints:
+    """For each moment, how many chosen moments of the same user precede it."""
+    before = offsets_of(chosen)
+    rank: Ints = before[:-1] - before[np.searchsorted(user, user)]
+    return rank
+
+
+def find_cutoff(partitions: list[str], events: int) -> int:
+    """The earliest time by which `TRAINING_SHARE` of the events had happened."""
+    count = events - int(np.ceil(TRAINING_SHARE * events)) + 1
+    return int(latest_times((Sequences.load(path).times for path in partitions), count).min())
+
+
+def latest_times(parts: Iterable[Ints], count: int) -> Ints:
+    """The `count` latest times, in no order. Holds only those and one part."""
+    latest: Ints = np.empty(0, np.int64)
+    for times in parts:
+        latest = np.concatenate([latest, times])
+        if len(latest) > count:
+            latest = np.partition(latest, -count)[-count:]
+    return latest

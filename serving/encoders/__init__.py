@@ -1,0 +1,1 @@
+"""Running a release's SavedModel, in this process or at TF Serving."""

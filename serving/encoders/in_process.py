@@ -1,0 +1,24 @@
+"""A release's SavedModel, run in this process."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from shortlist.core.arrays import Floats, Ints
+from shortlist.core.vocabulary import Vocabulary
+
+
+class SavedEncoder:
+    def __init__(self, folder: Path, history: int, vocabulary: Vocabulary) -> None:
+        self.history, self._vocabulary = history, vocabulary
+        # TensorFlow reads the variables' path as a glob, so it is given one with no brackets or stars.
+        with tempfile.TemporaryDirectory() as scratch:
+            link = Path(scratch, "release")
+            link.symlink_to(folder.resolve())
+            self._saved = tf.saved_model.load(str(link))
+        self._serve = self._saved.signatures["serving_default"]
+
+    def __call__(self, histories: Ints) -> Floats:
+        return np.asarray(self._serve(item_ids=tf.constant(self._vocabulary.texts[histories]))["interests"])

@@ -1,0 +1,104 @@
+"""Answering concurrent requests together. A batch is whatever arrived while the last one was at work."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from shortlist.core.errors import Unavailable
+from shortlist.serving.answers import Answer, Request, answer_all
+from shortlist.serving.release import Release
+from shortlist.serving.threads import one_thread
+
+from .metrics import Metrics
+
+_MOST_PLACES, _PLACE_DEPTH = 128, 250
+
+
+def queue_full(limit: int) -> Unavailable:
+    return Unavailable(f"The queue is at its limit of {limit:,}; try again shortly.")
+
+
+@dataclass
+class _Job:
+    release: Release
+    requests: Sequence[Request]
+    places: int
+    done: asyncio.Future[list[Answer]]
+
+
+class Batcher:
+    """One thread does the retrieving, so the event loop stays free to take requests, or to refuse them."""
+
+    def __init__(self, limit: int, metrics: Metrics) -> None:
+        self._limit, self._metrics, self._waiting = limit, metrics, 0
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+
+    async def answers(self, release: Release, requests: Sequence[Request]) -> list[Answer]:
+        # A long list takes the places of several requests.
+        places = sum(-(-request.depth // _PLACE_DEPTH) for request in requests)
+        if self._waiting and self._waiting + places > self._limit:
+            raise queue_full(self._limit)
+        job = _Job(release, requests, places, asyncio.get_running_loop().create_future())
+        self._waiting += places
+        try:
+            self._jobs.put(job)
+            return await job.done
+        finally:
+            self._waiting -= places
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        thread = threading.Thread(target=self._work, args=[asyncio.get_running_loop().call_soon_threadsafe])
+        thread.start()
+        try:
+            yield
+        finally:
+            self._jobs.put(None)
+            thread.join()
+
+    def _work(self, on_loop: Callable[..., object]) -> None:
+        with one_thread():
+            while jobs := self._take(_MOST_PLACES):
+                # Across a swap, each request is answered by the release that was live when it came.
+                for release in {id(job.release): job.release for job in jobs}.values():
+                    group = [job for job in jobs if job.release is release]
+                    outcome = self._attempt(release, group)
+                    if isinstance(outcome, Unavailable) and not self._jobs.empty():
+                        # Or each batch behind this one would wait out a deadline of its own.
+                        group += self._take(self._limit)
+                    on_loop(_deliver, group, outcome)
+
+    def _take(self, places: int) -> list[_Job]:
+        """Waits for one job, and takes those behind it up to `places`. Takes none once it is to stop."""
+        jobs: list[_Job] = []
+        while not jobs or (places > 0 and not self._jobs.empty()):
+            if not (job := self._jobs.get()):
+                self._jobs.put(None)
+                break
+            jobs.append(job)
+            places -= job.places
+        return jobs
+
+    def _attempt(self, release: Release, jobs: list[_Job]) -> list[Answer] | Exception:
+        requests = [request for job in jobs for request in job.requests]
+        try:
+            answers = answer_all(release, requests)
+        except Exception as error:  # It is raised again in each request's own task.
+            return error
+        self._metrics.answered(requests, answers)
+        return answers
+
+
+def _deliver(jobs: list[_Job], outcome: list[Answer] | Exception) -> None:
+    start = 0
+    for job in jobs:
+        start, own = start + len(job.requests), slice(start, start + len(job.requests))
+        if job.done.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            job.done.set_exception(outcome)
+        else:
+            job.done.set_result(outcome[own])

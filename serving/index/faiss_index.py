@@ -1,0 +1,83 @@
+"""Inner-product search with Faiss."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import faiss
+import numpy as np
+
+from shortlist.core.arrays import Floats, Ints
+
+_TUNED_DEPTH = 128
+_POINTS_PER_CELL, _ROUNDS = 40, 8
+_SURPLUS = 1.25
+"""Codes blur the end of a list, so this many times k are fetched. The retriever scores them again."""
+
+
+@dataclass(frozen=True)
+class FaissIndex:
+    """An inverted file with a byte for each coordinate. It searches the `probes` cells nearest to a query."""
+
+    index: faiss.Index
+    probes: int
+
+    @classmethod
+    def build(cls, vectors: Floats, query_length: float) -> FaissIndex:
+        """The last coordinate of `vectors` is the bias, which meets a 1 in a query of about that length.
+
+        Clustered as it is, the bias would outweigh every other coordinate. So it is stored centred and
+        divided by that length, and a transform in front of the index multiplies the query's 1 to match.
+        """
+        items, dim = vectors.shape
+        # Faiss vectorises its scalar quantiser only for a multiple of 8 coordinates.
+        width = -(-dim // 8) * 8
+        stored, matrix = np.pad(vectors, [(0, 0), (0, width - dim)]), np.eye(width, dim, dtype=np.float32)
+        stored[:, dim - 1] = (vectors[:, -1] - vectors[:, -1].mean()) / query_length
+        matrix[dim - 1, -1] = query_length
+
+        cells = 2 ** round(math.log2(2 * items**0.5))
+        inner = faiss.index_factory(width, f"IVF{cells},SQ8", faiss.METRIC_INNER_PRODUCT)
+        clustering = cast(faiss.IndexIVF, inner).cp
+        clustering.niter, clustering.min_points_per_centroid = _ROUNDS, 1
+        inner.train(stored[np.random.default_rng(0).permutation(items)[: _POINTS_PER_CELL * cells]])
+        inner.add(stored)
+
+        transform = faiss.LinearTransform(dim, width)
+        faiss.copy_array_to_vector(matrix.ravel(), transform.A)
+        transform.is_trained = True
+        return cls(faiss.IndexPreTransform(transform, inner), 1)
+
+    @classmethod
+    def load(cls, path: Path) -> FaissIndex:
+        """Maps the file, so that every process shares one copy."""
+        index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
+        return cls(index, faiss.extract_index_ivf(index).nprobe)
+
+    @property
+    def cells(self) -> int:
+        return int(faiss.extract_index_ivf(self.index).nlist)
+
+    def save(self, path: Path) -> None:
+        faiss.extract_index_ivf(self.index).nprobe = self.probes
+        _write(self.index, path)
+
+    def search(self, queries: Floats, k: int) -> Ints:
+        """A longer list than the index was tuned for gets more cells, in proportion."""
+        parameters = faiss.SearchParametersIVF()
+        parameters.nprobe = math.ceil(self.probes * max(1, k / _TUNED_DEPTH))
+        return np.asarray(self.index.search(queries, int(_SURPLUS * k), params=parameters)[1])
+
+
+def save_flat(vectors: Floats, path: Path) -> None:
+    """For other programs: the retriever's own exact search reads the item vectors."""
+    index = faiss.IndexFlatIP(vectors.shape[1])
+    index.add(vectors)
+    _write(index, path)
+
+
+def _write(index: faiss.Index, path: Path) -> None:
+    """Faiss's own writer only prints a failure to close its file, which is where a full disk may show."""
+    with path.open("wb") as file:
+        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]

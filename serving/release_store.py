@@ -1,0 +1,147 @@
+"""The folder of releases: numbers, checksums, and publishing by one rename."""
+
+import errno
+import hashlib
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from shortlist.core.errors import UserError
+from shortlist.core.manifest import MANIFEST, Manifest, Record
+from shortlist.core.publishing import entries, occupied, staging_name, sync
+
+from .index.choice import IndexReport
+from .retrieval.blend import Blend
+
+
+class Measured(Record):
+    """Test metrics, and which fit they are of."""
+
+    of: str
+    split: str
+    users: int
+    metrics: dict[str, float]
+
+
+class Origin(Record):
+    """What `run` made a release from, as digests."""
+
+    job: str
+    """Of the log's content and every option."""
+    settings: str
+    """Of what must stay the same for a later job to continue from this one."""
+    warm_starts: int
+    """How many releases in a row, up to this one, continued from the one before."""
+
+
+class ReleaseManifest(Manifest):
+    kind: str = "release"
+    model: str
+    blend: Blend
+    items: int
+    history: int | None
+    """How many ids the encoder takes; `None` for a counting baseline."""
+    fingerprint: int
+    """Of the run. The encoder returns it with every vector, so that another's is never taken for it."""
+    index: IndexReport | None = None
+    simulated: bool
+    trained_through: str | None
+    """ISO 8601; `None` for a log with no times."""
+    held_out: bool
+    """Whether some of the log's events were kept from this release."""
+    steps: int
+    measured: Measured | None
+    origin: Origin | None = None
+    copy_of: int | None = None
+    """The release that a rollback published again as this one."""
+    checksums: dict[str, str] = {}  # noqa: RUF012  (Pydantic copies defaults)
+
+
+def numbers(releases: Path) -> list[int]:
+    names = entries(releases, "releases") if releases.is_dir() else set()
+    return sorted(int(name) for name in names if name.isdecimal() and name == str(int(name)))
+
+
+def no_release(releases: Path) -> UserError:
+    return UserError(
+        f"{releases} holds no release; name the folder of numbered releases, such as DIR/releases."
+    )
+
+
+def check_output(releases: Path) -> None:
+    """Refuses a folder that holds something, but no release."""
+    folders = (releases / str(number) for number in numbers(releases))
+    if entries(releases, "releases") and not any(map(ReleaseManifest.marks, folders)):
+        raise occupied(releases, "releases")
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    checksums = {}
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and path != folder / MANIFEST:
+            with path.open("rb") as file:
+                checksums[path.relative_to(folder).as_posix()] = hashlib.file_digest(
+                    file, "sha256"
+                ).hexdigest()
+    return checksums
+
+
+def verified(folder: Path) -> ReleaseManifest:
+    try:
+        manifest, found = ReleaseManifest.load(folder), _checksums(folder)
+    except OSError as error:
+        raise UserError(
+            f"{error.filename} cannot be read ({error.strerror}); check its permissions."
+        ) from None
+    for name, checksum in manifest.checksums.items():
+        if found.get(name) != checksum:
+            raise UserError(
+                f"{folder / name} is missing, or is not the file that was exported; export again."
+            )
+    return manifest
+
+
+def older_than_newest(releases: Path, keep: int) -> list[Path]:
+    """The releases that come before the newest `keep` sound ones."""
+    folders = [releases / str(number) for number in numbers(releases)]
+    while len(folders) > keep > 0:
+        with suppress(UserError):
+            verified(folders.pop())
+            keep -= 1
+    return [] if keep else [folder for folder in folders if ReleaseManifest.marks(folder)]
+
+
+def publish(releases: Path, write: Callable[[Path], ReleaseManifest], via: str | None = None) -> Path:
+    """Has `write` fill a folder out of sight, and gives that the next number by one rename."""
+    check_output(releases)
+    folder = releases / (via or staging_name())
+    folder.mkdir(parents=True)
+    try:
+        manifest, checksums = write(folder), _checksums(folder)
+        (folder / MANIFEST).write_bytes(manifest.model_copy(update={"checksums": checksums}).to_bytes())
+        for name in [*checksums, MANIFEST]:
+            sync(folder / name)
+        number = max(numbers(releases), default=0)
+        while True:
+            number += 1
+            try:
+                return folder.rename(releases / str(number))
+            except OSError as error:
+                # Another export took this number in the meantime.
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def republish(releases: Path, number: int) -> Path:
+    """Publishes a copy of an earlier release under the next number."""
+    source = releases / str(number)
+    manifest = verified(source)
+
+    def write(folder: Path) -> ReleaseManifest:
+        shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        return manifest.model_copy(update={"copy_of": manifest.copy_of or number})
+
+    return publish(releases, write)
