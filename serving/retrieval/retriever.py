@@ -113,7 +113,7 @@ class Retriever:
     def _banned(self, histories: Ragged, exclude: Ragged | None, keep_seen: bool | Bools | None) -> Ragged:
         keep = np.broadcast_to(self.blend.keep_seen if keep_seen is None else keep_seen, len(histories))
         seen = histories.filter(np.repeat(~keep, histories.lengths))
-        return seen if exclude is None else seen.beside(exclude.known())
+        return seen if exclude is None else seen.extended(exclude.known())
 
     def _passed_over(self, histories: Ragged, banned: Ragged) -> Ints:
         """How many of the model's best items each list may have to do without."""
