@@ -7,9 +7,16 @@ import ctypes
 import json
 import sys
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from importlib.util import find_spec
+from pathlib import Path
 
 TF_STRING, STRING_BYTES = 7, 24
 NUMBERS = {1: ctypes.c_float, 3: ctypes.c_int32}
+
+
+def find_library():
+    """The path of the installed TensorFlow's C++ runtime: `.so.2` on Linux, `.2.dylib` on a Mac."""
+    return str(min(Path(find_spec("tensorflow").origin).parent.glob("libtensorflow_cc.*")))
 
 
 class Port(ctypes.Structure):

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from shortlist.serving.release import ASSETS
@@ -18,6 +19,14 @@ from tests.helpers import SHORTLIST
 
 REAL_SERVER = "SHORTLIST_TF_SERVING"
 """The environment variable that names a stock `tensorflow_model_server` to use in place of the stand-in."""
+
+HAS_MEMORY_MAPS = hasattr(psutil.Process, "memory_maps")
+"""False on a Mac."""
+
+
+def has_mapped(process, name):
+    """Whether a `psutil.Process` has mapped a file whose path contains `name`."""
+    return any(name in region.path for region in process.memory_maps())
 
 
 def eventually(condition, seconds=90):

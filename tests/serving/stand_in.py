@@ -9,12 +9,9 @@ import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.util import find_spec
 from pathlib import Path
 
-from tests.cpp_runtime import Session
-
-LIBRARY = str(Path(find_spec("tensorflow").origin).with_name("libtensorflow_cc.so.2"))
+from tests.cpp_runtime import Session, find_library
 
 parser = argparse.ArgumentParser()
 for flag in ("port", "rest_api_port", "model_config_file", "enable_batching", "batching_parameters_file"):
@@ -33,7 +30,7 @@ def poll():
             if folder.name.isdecimal() and folder.name not in sessions:
                 states.setdefault(folder.name, "LOADING")
                 try:
-                    sessions[folder.name] = Session(LIBRARY, str(folder))
+                    sessions[folder.name] = Session(find_library(), str(folder))
                 except RuntimeError:
                     states[folder.name] = "END"
                 else:

@@ -1,7 +1,7 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pytest
 from scipy import sparse
@@ -17,6 +17,7 @@ from shortlist.serving.release import load_release
 from shortlist.serving.retrieval.blend import Blend, Catalogue
 from shortlist.serving.retrieval.retriever import Allowed, Model, Retriever
 from tests.helpers import TINY, dataset_of
+from tests.serving.servers import HAS_MEMORY_MAPS, has_mapped
 
 ITEMS = 24_000
 TUNING, FRESH = (Ragged.from_lists([[item] for item in range(first, first + 300)]) for first in (0, 300))
@@ -69,7 +70,8 @@ def test_a_poor_index_cannot_spoil_a_long_list_or_a_narrow_filter(tmp_path):
     exact, history = exact_retriever(), FRESH.take(np.array([7]))
     replace(choose_index(exact, TUNING, 0.5)[0], probes=1).save(tmp_path / "index")
     approximate = exact.with_index(FaissIndex.load(tmp_path / "index"))
-    assert str(tmp_path / "index") in Path("/proc/self/maps").read_text()
+    if HAS_MEMORY_MAPS:
+        assert has_mapped(psutil.Process(), str(tmp_path / "index"))
 
     ranked = exact.retrieve(history, ITEMS).item_index[0]
     long = approximate.retrieve(history, 1_000).item_index[0]

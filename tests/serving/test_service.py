@@ -7,12 +7,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
 from shortlist.jobs import recommend
 from tests.helpers import write_csv
-from tests.serving.servers import eventually, service
+from tests.serving.servers import HAS_MEMORY_MAPS, eventually, has_mapped, service
 
 HISTORY = ["sku-3", "sku-9", "sku-15"]
 TOKEN = "a-token-of-some-length"
@@ -121,12 +122,11 @@ def test_metrics_add_up_over_the_workers(client):
     assert "such" not in client.get("/metrics").text
 
 
+@pytest.mark.skipif(not HAS_MEMORY_MAPS, reason="psutil cannot list memory maps on this system")
 def test_the_workers_map_one_copy_of_the_large_files(client):
-    workers = Path(f"/proc/{client.process.pid}/task/{client.process.pid}/children").read_text().split()
+    workers = psutil.Process(client.process.pid).children()
     for name in ("item_vectors.npy", "neighbour_items.npy"):
-        eventually(
-            lambda name=name: sum(name in Path(f"/proc/{pid}/maps").read_text() for pid in workers) == 2
-        )
+        eventually(lambda name=name: sum(has_mapped(worker, name) for worker in workers) == 2)
 
 
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(client, tmp_path):

@@ -5,13 +5,13 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
+import psutil
 import pytest
 
 from shortlist.serving.answers import Request, answer
 from shortlist.serving.release import load_release
-from tests.serving.servers import eventually, free_port, service, tf_serving
+from tests.serving.servers import HAS_MEMORY_MAPS, eventually, free_port, has_mapped, service, tf_serving
 
 HISTORY = ["sku-3", "sku-9", "sku-15"]
 DAMAGE = {
@@ -71,7 +71,8 @@ def test_every_reply_across_20_swaps_is_wholly_of_one_sound_release(job, dcrec_j
                 else:
                     eventually(lambda number=number: replies and replies[-1]["release"] == number)
         assert client.metric("refused_releases_total") == len(DAMAGE)
-        assert ("libtensorflow" in Path(f"/proc/{client.process.pid}/maps").read_text()) != remote
+        if HAS_MEMORY_MAPS:
+            assert has_mapped(psutil.Process(client.process.pid), "libtensorflow") != remote
     assert set(sound[1:]) <= {reply["release"] for reply in replies} <= set(sound)
     for reply in replies:
         assert [item["id"] for item in reply["items"]] == expected[reply["release"] % 2]
