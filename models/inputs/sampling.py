@@ -34,9 +34,10 @@ class Events(NamedTuple):
     @classmethod
     def of(cls, users: dict[str, tf.RaggedTensor]) -> Events:
         times = users["time"].with_row_splits_dtype(tf.int32)
-        user = times.value_rowids()
+        position = tf.range(tf.size(times.values))
+        # Not `value_rowids()`, which builds a matrix of users x the longest history.
+        user = tf.searchsorted(times.row_limits(), position, side="right")
         start, end = tf.gather(times.row_starts(), user), tf.gather(times.row_limits(), user)
-        position = tf.range(tf.size(user))
         opens = (position == start) | (times.values != tf.roll(times.values, 1, 0))
         bounds = tf.concat([position[opens], [tf.size(user)]], 0)
         moment = tf.cumsum(tf.cast(opens, tf.int32))

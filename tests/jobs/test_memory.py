@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -54,3 +56,21 @@ def test_ten_times_the_events_take_the_trainer_about_the_same_memory(tmp_path):
         peaks.append(max(psutil.Process().memory_info().rss for _ in batches))
     # Holding the other 36 shards would take 350 MB.
     assert peaks[1] - peaks[0] < 120e6
+
+
+def test_one_long_history_among_many_short_ones_costs_the_sampler_only_its_events(tmp_path):
+    users = np.concatenate([np.arange(60_000) // 3 + 1, np.zeros(10_000, int)])
+    jobs.prepare(write_log(tmp_path / "log.parquet", users), tmp_path / "dataset", split="none")
+    code = (
+        "import resource, sys\n"
+        "from shortlist.models.config import TrainConfig\n"
+        "from shortlist.models.dataset import open_dataset\n"
+        "from shortlist.models.inputs.windows import HistorySampler\n"
+        "sampler = HistorySampler(open_dataset(sys.argv[1]), TrainConfig())\n"
+        "before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss\n"
+        "next(iter(sampler.batches()))\n"
+        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)"
+    )
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", code, tmp_path / "dataset"]))
+    # A matrix of users x the longest history would take 800 MB.
+    assert kilobytes < 200_000
