@@ -13,11 +13,12 @@ import yaml
 
 from shortlist.core.dataset import Dataset
 from shortlist.core.errors import UserError
-from shortlist.core.manifest import MANIFEST, Manifest, Record
-from shortlist.core.publishing import entries, local_path, occupied, write_whole
+from shortlist.core.manifest import Record
+from shortlist.core.publishing import local_path, write_whole
 from shortlist.evaluation.blend_search import merit
 from shortlist.jobs.paths import PathLike
 from shortlist.jobs.workflow.settings import chosen_settings, resolve_config
+from shortlist.jobs.workflow.study import StudyManifest, open_study
 from shortlist.models.config import SEARCH_SPACES, SWITCHES, TrainConfig, preset_settings
 
 from .train import stored_plan, train_run
@@ -27,14 +28,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-BEST_CONFIG, _JOURNAL, _TRIAL = "config.yaml", "trials.log", "trial"
-
-
-class StudyManifest(Manifest):
-    kind: str = "study"
-    dataset_fingerprint: str
-    config: TrainConfig
-    space: dict[str, list[Any]]
+BEST_CONFIG, _TRIAL = "config.yaml", "trial"
 
 
 class Tuned(Record):
@@ -87,49 +81,31 @@ def tune(
     }
     if data.manifest.split == "none":
         raise UserError(f"{dataset} has no validation cases; prepare it with another --split.")
-    study = _open_study(
-        folder, StudyManifest(dataset_fingerprint=data.manifest.fingerprint, config=start, space=space)
-    )
+    manifest = StudyManifest(dataset_fingerprint=data.manifest.fingerprint, config=start, space=space)
     most = min(trials or math.inf, math.prod(map(len, space.values())))
-    while time.monotonic() < deadline and len(_ended(study)) < most:
-        _run_trial(study, data, start, space, folder / _TRIAL, deadline)
-        if any(trial.user_attrs for trial in study.trials):
+    with open_study(folder, manifest) as study:
+        _write_best(folder / BEST_CONFIG, start, study)
+        while time.monotonic() < deadline and len(_ended(study)) < most:
+            _run_trial(study, data, start, space, folder / _TRIAL, deadline)
             _write_best(folder / BEST_CONFIG, start, study)
-    if not (finished := [trial for trial in study.trials if trial.user_attrs]):
-        raise UserError(
-            f"No trial ended in {minutes:g} minutes; run this again to go on, with more --minutes."
+        if not (completed := _completed(study)):
+            raise UserError(
+                f"No trial ended in {minutes:g} minutes; run this again to go on, with more --minutes."
+            )
+        return Tuned(
+            config=folder / BEST_CONFIG,
+            trials=len(completed),
+            best=study.best_trial.user_attrs,
+            first=completed[0].user_attrs,
         )
-    return Tuned(
-        config=folder / BEST_CONFIG,
-        trials=len(finished),
-        best=study.best_trial.user_attrs,
-        first=finished[0].user_attrs,
-    )
 
 
-def _open_study(folder: Path, manifest: StudyManifest) -> optuna.Study:
-    import optuna
-    from optuna.storages.journal import JournalFileBackend, JournalStorage
-
-    if not StudyManifest.marks(folder) and entries(folder, "a study"):
-        raise occupied(folder, "a study")
-    if StudyManifest.marks(folder) and StudyManifest.load(folder) != manifest:
-        raise UserError(
-            f"{folder} holds a study of other data or settings; choose another --out, or delete it."
-        )
-    write_whole(folder / MANIFEST, manifest.to_bytes())
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    return optuna.create_study(
-        storage=JournalStorage(JournalFileBackend(str(folder / _JOURNAL))),
-        pruner=optuna.pruners.PercentilePruner(75, n_startup_trials=4, n_warmup_steps=2),
-        study_name="shortlist",
-        direction="maximize",
-        load_if_exists=True,
-    )
+def _completed(study: optuna.Study) -> list[optuna.trial.FrozenTrial]:
+    return [trial for trial in study.trials if trial.state.name == "COMPLETE"]
 
 
 def _ended(study: optuna.Study) -> list[optuna.trial.FrozenTrial]:
-    """Not those that a deadline or a kill cut short."""
+    """The completed and the pruned trials, but not those that a deadline or a kill cut short."""
     return [trial for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED")]
 
 
@@ -141,7 +117,6 @@ def _run_trial(
     folder: Path,
     deadline: float,
 ) -> None:
-    import keras
     import optuna
 
     from shortlist.models.training.loop import Diverged
@@ -159,6 +134,9 @@ def _run_trial(
         study.tell(trial, state=optuna.trial.TrialState.FAIL)
         shutil.rmtree(folder, ignore_errors=True)
         return
+    if begun and any(getattr(begun.config, key) != value for key, value in tried.items()):
+        # A kill left an earlier trial waiting in the queue, ahead of the one that this folder holds.
+        shutil.rmtree(folder)
 
     def watch(recall: float | None) -> None:
         nonlocal checks
@@ -188,12 +166,13 @@ def _run_trial(
             trial.set_user_attr(name, value)
         study.tell(trial, merit(run.manifest.validation))
     shutil.rmtree(folder)
-    keras.backend.clear_session()
-    gc.collect()
+    gc.collect()  # Keras models hold reference cycles, which would keep each trial's tables in memory.
 
 
 def _write_best(path: Path, start: TrainConfig, study: optuna.Study) -> None:
     """The model, the preset, and the settings that depart from it."""
+    if not _completed(study):
+        return
     usual = TrainConfig(**preset_settings(start.model, start.preset)).model_dump()
     best = start.model_dump() | study.best_params
     kept = {key: value for key, value in sorted(best.items()) if value != usual[key]}
