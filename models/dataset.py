@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from shortlist.core.dataset import Dataset, Graph
 from shortlist.core.environment import tensorflow_files
-from shortlist.core.ragged import Ragged
+from shortlist.core.histories import Histories
 
 
 def _read(path: str) -> bytes:
@@ -40,8 +40,8 @@ def read_shard(path: tf.Tensor) -> tf.data.Dataset:
     return records.map(lambda serialized: tf.io.parse_example(serialized, features))
 
 
-def training_histories(dataset: Dataset, users: int) -> Ragged:
+def training_histories(dataset: Dataset, users: int) -> Histories:
     """The training events of the first `users`, who are a fair sample: users are in the order of a hash."""
     records = next(iter(untuned(tf.data.TFRecordDataset(dataset.record_paths).batch(users))))
     items = tf.io.parse_example(records, {"item_index": tf.io.RaggedFeature(tf.int64)})["item_index"]
-    return Ragged(items.values.numpy().astype(np.int32), items.row_splits.numpy().astype(np.int64))
+    return Histories(items.values.numpy().astype(np.int32), items.row_splits.numpy().astype(np.int64))

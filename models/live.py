@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from shortlist.core.arrays import Floats, Ints
+from shortlist.core.histories import Histories
 
 from .encoder import Encoder
 
@@ -20,6 +21,10 @@ class LiveEncoder:
 
     def __call__(self, histories: Ints) -> Floats:
         return np.asarray(self._call(tf.constant(histories)))
+
+    def encode(self, histories: Histories) -> Floats:
+        """[histories, interests, dimensions], for histories that hold only known items."""
+        return self(histories.padded(self.history))
 
     def item_vectors(self) -> Floats:
         return np.asarray(self._encoder.item_vectors())

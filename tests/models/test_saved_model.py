@@ -12,6 +12,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
 from shortlist.jobs.workflow.run_artefact import Run
+from tests.cpp_runtime import find_library
 
 PADDED = [["", "", "", "sku-3", "sku-9", "sku-0"], ["sku-3", "unheard of", "sku-9", "sku-0", "", ""]]
 FULL = [f"sku-{item}" for item in range(6)]
@@ -27,7 +28,7 @@ def exported(request):
 def test_it_runs_in_the_cpp_runtime_of_a_process_without_this_package(exported):
     folder, run = exported
     request = {
-        "library": str(Path(tf.__file__).with_name("libtensorflow_cc.so.2")),
+        "library": find_library(),
         "folder": str(folder),
         "item_ids": [*PADDED, FULL],
     }
