@@ -21,7 +21,8 @@ MAX_BATCH, MAX_BATCH_DEPTH = 256, 25_600
 _DIVERSITY_POOL = 5
 """Diversity chooses n items among this many times n."""
 
-type Texts = Annotated[list[str], Field(max_length=MAX_IDS, fail_fast=True)]
+# Not a `type` statement, which would make this a separate definition in the JSON schema.
+Texts = Annotated[list[str], Field(max_length=MAX_IDS, fail_fast=True)]
 
 
 class Request(BaseModel):
