@@ -1,15 +1,27 @@
-PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := core pipelines models serving evaluation jobs
+VERSION := $(shell cat .python-version)
+# Tried in turn. `make PYTHON=/path/to/python` names another.
+PYTHON ?= python$(VERSION) python3 \
+	$$(pyenv root 2>/dev/null)/versions/$(VERSION)*/bin/python $$(uv python find --system $(VERSION) 2>/dev/null)
 
 .PHONY: install demo test lint images
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml setup.py constraints.txt
-	@echo "Installing into .venv (a few minutes the first time)"
-	@$(PYTHON) -m venv .venv
-	@$(BIN)/pip install -qq -c constraints.txt -e '.[dev]'
+# uv goes into the environment first, because it installs the rest in seconds where pip takes minutes.
+.venv/.installed: .python-version pyproject.toml setup.py constraints.txt
+	@for python in $(PYTHON); do \
+		case "$$("$$python" --version 2>/dev/null)" in "Python $(VERSION)."*) \
+			echo "Making .venv with $$python"; exec "$$python" -m venv --clear .venv;; \
+		esac; \
+	done; \
+	echo "Shortlist needs Python $(VERSION), the latest that TensorFlow and Beam support, and none was found." >&2; \
+	echo "Get it with 'uv python install $(VERSION)' or 'pyenv install $(VERSION)', or from python.org." >&2; \
+	exit 2
+	@echo "Installing the libraries"
+	@$(BIN)/pip install -q uv==0.14.0
+	@$(BIN)/uv pip install --python $(BIN)/python --system-certs -c constraints.txt -e '.[dev]'
 	@touch $@
 
 demo: install

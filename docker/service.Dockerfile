@@ -1,13 +1,12 @@
 # The candidate service, with no TensorFlow: it gets its vectors from TF Serving. Build from the project's root.
-ARG BASE_IMAGE=python:3.11.13-slim-bookworm
+ARG BASE_IMAGE=python:3.14-slim-trixie
 
 FROM ${BASE_IMAGE} AS build
 COPY . /source
 WORKDIR /source
-# The versions are in constraints.txt. Dependency groups need pip 25.1.
+# The versions are in constraints.txt.
 # hadolint ignore=DL3013
 RUN python3 -m venv /opt/shortlist \
-    && /opt/shortlist/bin/pip install -q --no-cache-dir pip==25.3 \
     && /opt/shortlist/bin/pip install -q --no-cache-dir -c constraints.txt --group service \
     && /opt/shortlist/bin/pip install -q --no-cache-dir --no-deps .
 

@@ -1,5 +1,5 @@
 # The batch jobs. Build from the project's root; --build-arg DEVICE=gpu adds CUDA's libraries.
-ARG BASE_IMAGE=python:3.11.13-slim-bookworm
+ARG BASE_IMAGE=python:3.14-slim-trixie
 
 FROM ${BASE_IMAGE} AS build
 ARG DEVICE=cpu
