@@ -42,7 +42,7 @@ def locked(folder: Path) -> Iterator[None]:
 def sweep(folder: Path) -> None:
     """Deletes what killed jobs left unfinished in a folder that this one holds."""
     for path in folder.glob(f"{STAGING}*"):
-        if path.is_dir():
+        if path.is_dir(follow_symlinks=False):
             shutil.rmtree(path)
         elif path.name != _LOCK:
             path.unlink()

@@ -57,7 +57,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def discard(folder: Path, via: str | None = None) -> None:
     """Renames first, so that an interruption cannot leave half an artefact under its name."""
-    if folder.exists():
+    if folder.is_symlink():
+        folder.unlink()
+    elif folder.exists():
         shutil.rmtree(folder.rename(folder.with_name(via or staging_name())))
 
 

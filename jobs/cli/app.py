@@ -8,14 +8,13 @@ from pydantic_core import to_json
 from typer import Argument, Option
 
 from shortlist import jobs
-from shortlist.core.environment import start_quickly
 from shortlist.core.errors import UserError, in_one_line
 from shortlist.jobs.commands.serve import TOKEN, default_workers
 from shortlist.jobs.workflow.job_folder import KEEP_RELEASES
 from shortlist.jobs.workflow.settings import parse_assignments
 from shortlist.serving.index.choice import RECALL_TARGET
 
-from . import display
+from . import display, entry
 from .logs import log_to_stderr
 from .options import Text, preparing, reading, taking, training
 
@@ -260,12 +259,10 @@ def main(arguments: list[str] | None = None) -> None:
     log_to_stderr()
     try:
         app(arguments[:own], prog_name="shortlist", obj=arguments[own + 1 :])
-    except (UserError, OSError) as error:
+    except (UserError, OSError, MemoryError) as error:
         print(f"Error: {in_one_line(error)}", file=sys.stderr)
         sys.exit(MISTAKE)
 
 
 def start() -> None:
-    """The installed command."""
-    start_quickly()
-    main()
+    entry.start()

@@ -24,7 +24,13 @@ class Listed(Record):
 def releases(releases: PathLike, *, rollback: bool = False, to: int | None = None) -> list[Listed]:
     """Verify and list the releases, oldest first.
 
-    `rollback` first publishes release `to` again, by default the sound one before the live one.
+    Args:
+        releases: The folder of numbered releases.
+        rollback: First publish a copy of the undamaged release before the live one, which makes it live.
+        to: Roll back to the release of this number instead.
+
+    Example:
+        [live] = [listed for listed in releases("job/releases") if listed.live]
     """
     folder = local_path(releases)
     listed = [_listed(folder / str(number)) for number in numbers(folder)]
@@ -50,7 +56,7 @@ def _listed(folder: Path) -> Listed:
 
 
 def _previous(listed: list[Listed]) -> int:
-    """A second rollback goes further back, and not to the release that the first one left."""
+    """The release to roll back to. A copy counts as its original, so a second rollback goes further."""
     originals = {
         release.number: release.manifest.copy_of or release.number for release in listed if release.manifest
     }

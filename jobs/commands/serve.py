@@ -4,17 +4,17 @@ import ipaddress
 import logging
 import os
 import socket
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shortlist.core.environment import cores, settle, start_quickly
+from shortlist.core.environment import cores, process_is_claimed
 from shortlist.core.errors import UserError
 from shortlist.core.id_lists import read_id_lines
 from shortlist.core.publishing import local_path
 from shortlist.jobs.cli.logs import log_to_stderr
+from shortlist.jobs.cli.process import tune_for_serving, tune_for_start_up
 from shortlist.jobs.paths import PathLike
 from shortlist.serving.release import live_release, require_tensorflow
 
@@ -46,10 +46,23 @@ def serve(
     token: str | None = None,
     auth: bool = True,
 ) -> None:
-    """Answer from the live release until SIGINT or SIGTERM. Port 0 takes any free port.
+    """Answer HTTP requests from the live release, and take up new releases, until SIGINT or SIGTERM.
 
-    `token` defaults to the environment's SHORTLIST_TOKEN. Several workers are spawned processes, so a script
-    that asks for them must guard this call with `if __name__ == "__main__"`.
+    Args:
+        releases: The folder of numbered releases.
+        host: The address to listen on. Beyond loopback it needs a token, or `auth=False`.
+        port: The port to listen on; 0 takes any free one.
+        workers: How many processes answer. Several are spawned, so a script that asks for them must guard
+            this call with `if __name__ == "__main__"`.
+        tf_serving: TF Serving's REST address. Without one, the encoder runs in each worker.
+        deadline: Seconds to wait for TF Serving.
+        blocklist: A file of item ids never to list. Changes to it take effect while the service runs.
+        queue: How many requests a worker holds before it answers 503.
+        token: The bearer token that callers must send. By default, the environment's SHORTLIST_TOKEN.
+        auth: `False` asks for no token, wherever the service listens.
+
+    Example:
+        serve("job/releases", port=8000, blocklist="out-of-stock.txt")
     """
     import uvicorn
     from uvicorn.supervisors import Multiprocess
@@ -128,14 +141,8 @@ def _app(settings: Settings, spawned: bool, in_process: bool) -> ASGIApp:
     from shortlist.serving.http.app import create_app
 
     if spawned:
-        start_quickly()
+        tune_for_start_up()
         log_to_stderr()
-    # Workers are what shares out the cores; an encoder's batch is too small to gain from more threads.
-    for pool in ("INTRA", "INTER"):
-        os.environ.setdefault(f"TF_NUM_{pool}OP_THREADS", "1")
-    if in_process:
-        from shortlist.serving.encoders import in_process as _  # noqa: F401
-    settle()
-    # A thread that is loading a release would otherwise hold each step of a request up for 5 ms.
-    sys.setswitchinterval(0.0005)
+    if process_is_claimed():
+        tune_for_serving(in_process)
     return create_app(settings)
