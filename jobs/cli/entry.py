@@ -3,64 +3,65 @@
 import os
 import signal
 import sys
-import threading
-import traceback
 from contextlib import suppress
 from types import FrameType
+from typing import NoReturn
 
 from .process import tune_for_start_up
 
-_RETRY_SECONDS = 0.05
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_FRAGILE = ("importlib", "tensorflow", "numba", "llvmlite")
+"""An exception in the middle of an import, or in a callback from these libraries, can abort the process."""
 
 
-class _Stopper:
-    """Turns SIGINT and SIGTERM into a `KeyboardInterrupt`, so that a job removes its unfinished work."""
+def _interrupt(*_: object) -> NoReturn:
+    raise KeyboardInterrupt
 
-    def __init__(self) -> None:
-        self.received: int | None = None
-        """The signal that is stopping the command, if one is."""
 
-    def handle(self, number: int, frame: FrameType | None) -> None:
-        # An exception in the middle of an import can crash a library's native code.
-        if any("importlib._bootstrap" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
-            self._repeat(number)
-        else:
-            self.received = number
-            raise KeyboardInterrupt
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
-    def handle_unraisable(self, details: sys.UnraisableHookArgs) -> None:
-        """Python drops an exception that is raised inside a destructor, so the signal is sent again."""
-        if not self.received:
-            sys.__unraisablehook__(details)
-        elif details.exc_type is KeyboardInterrupt:
-            self._repeat(self.received)
 
-    def _repeat(self, number: int) -> None:
-        timer = threading.Timer(_RETRY_SECONDS, os.kill, [os.getpid(), number])
-        timer.daemon = True
-        timer.start()
+def _interrupt_when_safe(frame: FrameType | None) -> None:
+    """Raises `KeyboardInterrupt`: now, or once a fragile library has returned to Shortlist's own code."""
+    fragile = False
+    while frame and _package(frame) != "shortlist":
+        fragile |= _package(frame) in _FRAGILE
+        frame = frame.f_back
+    if not (frame and fragile):
+        _interrupt()
+    # As a debugger would, break at that frame's next line.
+    frame.f_trace = _interrupt
+    sys.settrace(lambda *_: None)
 
 
 def start() -> None:
-    stopper, signals = _Stopper(), (signal.SIGINT, signal.SIGTERM)
-    sys.unraisablehook = stopper.handle_unraisable
+    """Runs the command. SIGINT and SIGTERM unwind it, so that it removes its unfinished work."""
+    received: list[int] = []
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+        # A second signal ends the process at once.
+        signal.signal(number, signal.SIG_DFL)
+        _interrupt_when_safe(frame)
+
     try:
-        for number in signals:
+        for number in _SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, stopper.handle)
+                signal.signal(number, stop)
         tune_for_start_up()
 
         from .app import main
 
         main()
     finally:
-        for number in signals:
+        for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         # Whatever a library has made of the interrupt, the command ends by the signal, as a shell expects.
-        if stopper.received:
+        if received:
             with suppress(OSError):
                 sys.stdout.flush()
                 print("Stopped.", file=sys.stderr)
-            signal.raise_signal(stopper.received)
+            signal.raise_signal(received[0])
             # Process 1, as in a container, ignores a signal that has no handler.
-            os._exit(128 + stopper.received)
+            os._exit(128 + received[0])
