@@ -12,6 +12,7 @@ from scipy import sparse
 
 from .arrays import Floats, Ints
 from .graphs import strongest
+from .histories import Histories
 from .manifest import Manifest, ReadBytes, Record, read_local
 from .ragged import Ragged, offsets_of
 from .vocabulary import Vocabulary
@@ -84,7 +85,7 @@ class Cases:
     """Held-out predictions to make. Items outside the vocabulary are -1; a user's cases are adjacent."""
 
     user_index: Ints
-    histories: Ragged
+    histories: Histories
     targets: Ragged
     time: Ints | None = None
     """Of the first target."""
@@ -156,7 +157,7 @@ class Dataset:
         user_index = table["user_id"].combine_chunks().dictionary_encode().indices.to_numpy()
         labels = (table[name].to_numpy() for name in ("time", "percent") if name in table.column_names)
         return Cases(
-            user_index, Ragged.from_arrow(table["history"]), Ragged.from_arrow(table["targets"]), *labels
+            user_index, Histories.from_arrow(table["history"]), Ragged.from_arrow(table["targets"]), *labels
         )
 
     def graph(self, graph: Graph, thin: bool = False) -> sparse.csr_array:

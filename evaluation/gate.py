@@ -5,6 +5,7 @@ import numpy as np
 from shortlist.core.arrays import Floats, Ints
 from shortlist.core.dataset import Cases
 from shortlist.core.graphs import DISCOUNT, strongest
+from shortlist.core.histories import Histories
 from shortlist.core.manifest import Record
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
@@ -91,7 +92,7 @@ def _pairs(candidate: Catalogue, live: Catalogue) -> Check:
     """A scrambled log leaves both sides equally bad on its own events, but not with the same neighbours."""
     to_candidate = _indices(live.vocabulary, candidate.vocabulary)
     lenders = np.flatnonzero(to_candidate[:-1] >= 0)[:_FREQUENT_ITEMS]
-    before = _through(to_candidate, _nearest(live, lenders, 1)).known()
+    before = _nearest(live, lenders, 1).mapped(to_candidate).known()
     now = _nearest(candidate, to_candidate[lenders], max(3, len(candidate) // 10))
     remain = now.holds(before.padded(1))[before.lengths > 0]
     share = float(remain.mean()) if remain.size else float(len(lenders) > 0)
@@ -104,11 +105,11 @@ def _nearest(catalogue: Catalogue, items: Ints, count: int) -> Ragged:
     return Ragged(rows.indices, rows.indptr)
 
 
-def like_live(candidate: Retriever, live: Retriever, histories: Ragged) -> Check:
+def like_live(candidate: Retriever, live: Retriever, histories: Histories) -> Check:
     """`histories` are in the candidate's vocabulary."""
     to_live, n = _indices(candidate.catalogue.vocabulary, live.catalogue.vocabulary), 50
     ours = to_live[candidate.retrieve(histories, n).item_index]
-    theirs = Ragged.from_padded(live.retrieve(_through(to_live, histories), n).item_index)
+    theirs = Ragged.from_padded(live.retrieve(histories.mapped(to_live), n).item_index)
     share = float(kept_shares(ours, theirs).mean())
     finding = f"the lists keep {share:.0%} of the live release's top {n}"
     return Check(name="lists", passed=share >= _LEAST_OVERLAP, finding=finding)
@@ -116,13 +117,9 @@ def like_live(candidate: Retriever, live: Retriever, histories: Ragged) -> Check
 
 def translated(cases: Cases, source: Vocabulary, destination: Vocabulary) -> Cases:
     indices = _indices(source, destination)
-    return Cases(cases.user_index, _through(indices, cases.histories), _through(indices, cases.targets))
+    return Cases(cases.user_index, cases.histories.mapped(indices), cases.targets.mapped(indices))
 
 
 def _indices(source: Vocabulary, destination: Vocabulary) -> Ints:
     """Each item of `source` as an index of `destination`, or -1. A last -1 answers for index -1."""
     return np.append(destination.encode(source.item_ids), np.int32(-1))
-
-
-def _through(indices: Ints, rows: Ragged) -> Ragged:
-    return Ragged(indices[rows.values], rows.offsets)

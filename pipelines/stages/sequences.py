@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shortlist.core.arrays import Bools, Ints
+from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged, offsets_of
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.pipelines import files
@@ -54,9 +55,9 @@ class Sequences:
         ragged = Ragged(items.indices.to_numpy()[rows], offsets_of(np.bincount(user_rank)))
         return cls(users.dictionary.take(stored), items.dictionary, ragged, times[rows], order[rows])
 
-    def encoded(self, vocabulary: Vocabulary) -> Ragged:
+    def encoded(self, vocabulary: Vocabulary) -> Histories:
         """Each user's item indices, -1 for an item outside the vocabulary."""
-        return Ragged(vocabulary.encode(self.item_ids)[self.items.values], self.items.offsets)
+        return Histories(vocabulary.encode(self.item_ids)[self.items.values], self.items.offsets)
 
     def filter(self, keep: Bools) -> Sequences:
         """With these events alone, and without the users who then have none."""

@@ -4,6 +4,7 @@ import pytest
 from scipy import sparse
 
 from shortlist.core.dataset import Cases
+from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.evaluation import gate
@@ -11,7 +12,7 @@ from shortlist.serving.retrieval.blend import Blend, Catalogue
 from shortlist.serving.retrieval.retriever import Model, Retriever
 
 ITEMS = 600
-HISTORIES = Ragged.from_lists([[item] for item in range(ITEMS)])
+HISTORIES = Histories.from_lists([[item] for item in range(ITEMS)])
 CASES = Cases(np.arange(ITEMS), HISTORIES, Ragged.from_lists([[(item + 1) % ITEMS] for item in range(ITEMS)]))
 
 
