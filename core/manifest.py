@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
@@ -41,7 +41,10 @@ class Record(BaseModel):
 
 
 class Manifest(Record):
-    """Subclasses give `kind` a default, and raise `format_version` when their files change."""
+    """Subclasses give `kind` a default, and raise `newest_format` when their files change."""
+
+    newest_format: ClassVar[int] = 1
+    """Every format from 1 up to this one is read."""
 
     kind: str
     format_version: int = 1
@@ -63,7 +66,7 @@ class Manifest(Record):
         if not cls.marks(folder, read):
             raise UserError(f"{folder} is not a finished {kind}; check the path, or make the {kind} first.")
         fields = json.loads(read(f"{folder}/{MANIFEST}"))
-        if fields.get("format_version") != cls.model_fields["format_version"].default:
+        if fields.get("format_version") not in range(1, cls.newest_format + 1):
             raise UserError(
                 f"{folder} is a {kind} of format {fields.get('format_version')}, which this version of "
                 "Shortlist does not know; upgrade Shortlist."
