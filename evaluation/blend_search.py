@@ -2,166 +2,176 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 import numpy as np
 
-from shortlist.core.arrays import Floats
 from shortlist.core.dataset import Dataset
 from shortlist.core.vocabulary import HALF_LIVES
-from shortlist.serving.retrieval.blend import Blend, Catalogue
-from shortlist.serving.retrieval.kernels import MODEL, NEIGHBOURS, REPEAT
+from shortlist.serving.retrieval.blend import TERM_NAMES, TERMS, Blend
+from shortlist.serving.retrieval.catalogue import Catalogue
+from shortlist.serving.retrieval.features import FeatureTable
 from shortlist.serving.retrieval.retriever import Retriever
 
 from .metrics import measure
-from .soft_merit import SoftMerit
-
-_FEWEST_CASES, _MOST_CASES, _SCORES = 6_000, 20_000, 400_000_000
-_POOL, _HEAVIEST, _LEAST_GAIN = 160, 1e3, 1e-4
-_SHAPE = {"decay": (0.35, 0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
-_WEIGHTS = {
-    "neighbours": (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 16.0),
-    "successors": (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0),
-    "popularity": (0.0, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 16.0),
-    "repeats": (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0),
-}
-_DEMOTIONS = (-4.0, -2.0, -1.0, -0.5)
-# In a baseline, a trace of popularity fills the list once its own term has run out.
-_BASELINES = {
-    "neighbours": {"neighbours": 1.0, "popularity": 1e-4},
-    "popular": {"popularity": 1.0},
-    "repeat": {"repeats": 1.0, "popularity": 1e-4},
-}
+from .smooth_objective import SmoothObjective
 
 type Grid = Mapping[str, Sequence[float | None]]
-type Assemble = Callable[[Blend], Retriever]
+"""The values to try for some fields of `Blend`. The key "model" stands for the weight of the model."""
+type MakeRetriever = Callable[[Blend], Retriever]
+
+_FEWEST_CASES, _MOST_CASES, _SCORE_BUDGET = 6_000, 20_000, 400_000_000
+"""Exact search scores every item for every case, so a larger catalogue is tuned on fewer cases."""
+_CANDIDATES = 160
+"""For each case. They are retrieved once, and every trial blend only reorders them."""
+_LARGEST_WEIGHT = 1e3
+_TOLERANCE = 1e-4
+"""The search ends after a round that improves the objective by less than this share."""
+
+_WEIGHT_GRID = {term.weight: term.grid for term in TERMS}
+_NEIGHBOUR_GRID = {"decay": (0.35, 0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
+_MODEL_WEIGHTS = (0.25, 0.5, 0.7, 1.4, 2.0)
+_NEGATIVE_REPEAT_WEIGHTS = (-4.0, -2.0, -1.0, -0.5)
+_TRENDS = (0.0, 0.2, 0.4, 0.6, 0.8)
+
+# In a baseline, a tiny weight on popularity fills the list once the main term has run out of items.
+_BASELINES = {
+    "neighbours": Blend(neighbours=1.0, popularity=1e-4),
+    "popular": Blend(popularity=1.0),
+    "repeat": Blend(repeats=1.0, popularity=1e-4, keep_seen=True),
+}
 
 
-def untuned(model: str) -> Blend:
+def default_blend(model: str) -> Blend:
     """The blend of a run that has neither validation data nor an earlier run to take one from."""
-    return Blend().but(**_BASELINES.get(model, {"neighbours": 1.0}), keep_seen=model == "repeat")
+    return _BASELINES.get(model, Blend(neighbours=1.0))
 
 
-def towards(old: Blend, new: Blend, share: float) -> Blend:
-    """`share` of the way from `old` to `new`."""
+def interpolate(old: Blend, new: Blend, share: float) -> Blend:
+    """The blend that lies `share` of the way from `old` to `new`.
+
+    If one keeps seen items and the other drops them, nothing lies between, and the nearer one is returned.
+    """
     nearer = new if share > 0.5 else old
     if old.keep_seen != new.keep_seen:
         return nearer
-    moved = {
-        name: (1 - share) * getattr(old, name) + share * getattr(new, name)
-        for name in (*_WEIGHTS, *_SHAPE, "trend")
-    }
+    numbers = [name for name, field in Blend.model_fields.items() if field.annotation is float]
+    between = nearer.replace(
+        **{name: (1 - share) * getattr(old, name) + share * getattr(new, name) for name in numbers}
+    )
     if old.half_life and new.half_life:
+        # Counts are stored for a few half-lives only, so take the nearest of those on a log scale.
         days = old.half_life ** (1 - share) * new.half_life**share
-        return nearer.but(**moved, half_life=min(HALF_LIVES, key=lambda near: abs(math.log(near / days))))
-    return nearer.but(**moved)
+        return between.replace(half_life=min(HALF_LIVES, key=lambda stored: abs(math.log(stored / days))))
+    return between
 
 
-def merit(metrics: Mapping[str, float]) -> float:
-    """Recall is the aim; NDCG keeps the head of the list in order, and makes the choice less noisy."""
+def objective(metrics: Mapping[str, float]) -> float:
+    """What tuning maximises. Recall is the aim; NDCG orders the top of the list, and lessens the noise."""
     return metrics["recall@50"] + metrics["ndcg@50"]
 
 
+untuned, towards, merit = default_blend, interpolate, objective
+
+
 class Tuner:
+    """Chooses blends on a sample of a dataset's validation cases.
+
+    Args:
+        catalogue: The dataset's items and graphs.
+        dataset: One with a validation part.
+        keep_seen: Whether lists may hold seen items; `None` to choose that too.
+    """
+
     def __init__(self, catalogue: Catalogue, dataset: Dataset, keep_seen: bool | None = None) -> None:
         self.catalogue = catalogue
-        most = min(max(_SCORES // len(catalogue), _FEWEST_CASES), _MOST_CASES)
-        self.cases = dataset.cases("valid", most).with_history().sample(most)
+        count = min(max(_SCORE_BUDGET // len(catalogue), _FEWEST_CASES), _MOST_CASES)
+        self.cases = dataset.cases("valid", count).with_history().sample(count)
         self._histories = self.cases.histories.known()
-        self._choices = [keep_seen] if keep_seen is not None else [False, True][: 1 + self._any_repeat]
-
-    @cached_property
-    def _any_repeat(self) -> bool:
-        targets, items = self.cases.targets, len(self.catalogue)
-        wanted = targets.known().matrix(items)
-        return bool(wanted.multiply(self._histories.matrix(items)).nnz)
-
-    def _counting(self, blend: Blend) -> Retriever:
-        return Retriever(self.catalogue, blend)
-
-    def _best(self, blends: Sequence[Blend]) -> Blend:
-        if len(blends) == 1:
-            return blends[0]
-        return max(blends, key=lambda blend: merit(measure(self._counting(blend), self.cases)))
-
-    @cached_property
-    def _half_life(self) -> int | None:
-        popular = untuned("popular").but(keep_seen=self._choices[-1])
-        longest_first = [None, *reversed(self.catalogue.vocabulary.half_lives)]
-        return self._best([popular.but(half_life=days) for days in longest_first]).half_life
+        if keep_seen is None:
+            self._keep_seen_choices = [False, True] if self._has_repeats else [False]
+        else:
+            self._keep_seen_choices = [keep_seen]
 
     def baseline(self, name: str) -> Blend:
-        blends = [untuned(name).but(half_life=self._half_life, keep_seen=keep) for keep in self._choices]
+        """The best settings for one counting baseline."""
+        blend = default_blend(name).replace(half_life=self._half_life)
+        blends = [blend.replace(keep_seen=keep) for keep in self._keep_seen_choices]
         if name == "neighbours":
-            blends = [self._climb(self._counting, blend, _SHAPE) for blend in blends]
+            blends = [self._ascend(self._without_model, blend, _NEIGHBOUR_GRID) for blend in blends]
         return self._best(blends)
 
     @cached_property
     def start(self) -> Blend:
         """Where a model's tuning starts. It settles `keep_seen`, which early stopping needs beforehand."""
         start = Blend(neighbours=1.0, popularity=0.25, half_life=self._half_life)
-        blends = [start.but(keep_seen=keep, repeats=2.0 * keep) for keep in self._choices]
+        blends = [start.replace(keep_seen=keep, repeats=2.0 * keep) for keep in self._keep_seen_choices]
         if len(blends) > 1:
-            blends = [self._climb(self._counting, blend, _WEIGHTS) for blend in blends]
+            blends = [self._ascend(self._without_model, blend, _WEIGHT_GRID) for blend in blends]
         return self._best(blends)
 
-    def blend(self, assemble: Assemble | None = None) -> Blend:
-        """With no `assemble`, of counting alone. The second climb starts with a better pool."""
-        assemble, grid = assemble or self._counting, dict[str, Sequence[float | None]](_WEIGHTS | _SHAPE)
-        grid["model"] = (0.25, 0.5, 0.7, 1.4, 2.0)
-        if self._any_repeat:  # With none, this would only drop the seen items that a user asked to keep.
-            grid["repeats"] = (*_WEIGHTS["repeats"], *_DEMOTIONS)
+    def blend(self, make_retriever: MakeRetriever | None = None) -> Blend:
+        """The best blend for the model that `make_retriever` ranks with; by default, for counting alone."""
+        make_retriever = make_retriever or self._without_model
+        grid: dict[str, Sequence[float | None]] = {**_WEIGHT_GRID, **_NEIGHBOUR_GRID, "model": _MODEL_WEIGHTS}
+        # With no repeats among the targets, a negative weight would bury the seen items that were to be kept.
+        if self._has_repeats:
+            grid["repeats"] = (*grid["repeats"], *_NEGATIVE_REPEAT_WEIGHTS)
         if half_lives := self.catalogue.vocabulary.half_lives:
-            grid |= {"half_life": half_lives, "trend": (0.0, 0.2, 0.4, 0.6, 0.8)}
-        return self._climb(assemble, self._climb(assemble, self.start, grid), grid)
+            grid |= {"half_life": half_lives, "trend": _TRENDS}
+        # The second search reorders better candidates: those that the first one's blend retrieves.
+        return self._ascend(make_retriever, self._ascend(make_retriever, self.start, grid), grid)
 
-    def _climb(self, assemble: Assemble, blend: Blend, grid: Grid) -> Blend:
-        """Coordinate ascent over `grid`, re-ranking a deep list that the retriever gives under `blend`."""
-        lists = assemble(blend).retrieve(self._histories, _POOL)
-        # No blend changes the figures of the other cases.
-        rows = np.flatnonzero(
-            self.cases.targets.known().holds(lists.item_index).any(axis=1) & (self._histories.lengths > 0)
-        )
+    @cached_property
+    def _has_repeats(self) -> bool:
+        """Whether any target is in its case's history."""
+        targets, items = self.cases.targets.known(), len(self.catalogue)
+        return bool(targets.matrix(items).multiply(self._histories.matrix(items)).nnz)
+
+    @cached_property
+    def _half_life(self) -> int | None:
+        """The best one for ranking by popularity alone."""
+        popular = default_blend("popular").replace(keep_seen=self._keep_seen_choices[-1])
+        longest_first = [None, *reversed(self.catalogue.vocabulary.half_lives)]
+        return self._best([popular.replace(half_life=days) for days in longest_first]).half_life
+
+    def _without_model(self, blend: Blend) -> Retriever:
+        return Retriever(self.catalogue, blend)
+
+    def _best(self, blends: Sequence[Blend]) -> Blend:
+        """The first of the blends that do best without a model."""
+        if len(blends) == 1:
+            return blends[0]
+        return max(blends, key=lambda blend: objective(measure(self._without_model(blend), self.cases)))
+
+    def _ascend(self, make_retriever: MakeRetriever, blend: Blend, grid: Grid) -> Blend:
+        """Coordinate ascent over `grid`, from `blend` and on the candidates that `blend` retrieves."""
+        lists = make_retriever(blend).retrieve(self._histories, _CANDIDATES)
+        # No blend changes the result of a case that has no target among its candidates, or no known history.
+        has_target = self.cases.targets.known().holds(lists.item_index).any(axis=1)
+        rows = np.flatnonzero(has_target & (self._histories.lengths > 0))
         if not len(rows):
             return blend
-        items, histories = lists.item_index[rows], self._histories.take(rows)
-        soft_merit = SoftMerit(items, self.cases.take(rows), self.cases.shares[rows])
-        model = np.where(items >= 0, lists.terms[rows, :, MODEL], -np.inf)
-        repeats = self._counting(Blend(repeats=1.0)).terms(histories, items)[..., REPEAT].copy()
-        successors = self._counting(Blend(successors=1.0)).terms(histories, items)[..., NEIGHBOURS].copy()
+        items, model_scores = lists.item_index[rows], lists.terms[rows, :, TERM_NAMES.index("model")]
+        features = FeatureTable(self.catalogue, self._histories.take(rows), items, model_scores)
+        smooth_objective = SmoothObjective(items, self.cases.take(rows), self.cases.shares[rows])
 
         @cache
-        def affinity(decay: float) -> Floats:
-            undiscounted = self._counting(Blend(neighbours=1.0, decay=decay, discount=0.0))
-            return np.expm1(undiscounted.terms(histories, items)[..., NEIGHBOURS])
-
-        @lru_cache(2)
-        def neighbours(decay: float, discount: float) -> Floats:
-            return np.log1p(affinity(decay) * self.catalogue.discounts(discount)[items])
-
-        @lru_cache(2)
-        def popularity(half_life: int | None, trend: float) -> Floats:
-            return self.catalogue.popularity(half_life, trend)[items]
-
-        @cache
-        def merit_of(trial: Blend) -> float:
-            scores = model + trial.neighbours * neighbours(trial.decay, trial.discount)
-            scores += trial.popularity * popularity(trial.half_life, trial.trend) + trial.repeats * repeats
-            return soft_merit(scores + trial.successors * successors)
+        def value_of(trial: Blend) -> float:
+            return smooth_objective(trial.scores(features))
 
         while True:
             before = blend
             for name, values in grid.items():
                 if name != "repeats" or blend.keep_seen:
-                    blend = max([blend, *(_moved(blend, name, value) for value in values)], key=merit_of)
-            if merit_of(blend) <= (1 + _LEAST_GAIN) * merit_of(before):
+                    blend = max([blend, *(_with_value(blend, name, value) for value in values)], key=value_of)
+            if value_of(blend) <= (1 + _TOLERANCE) * value_of(before):
                 return blend
 
 
-def _moved(blend: Blend, name: str, value: float | None) -> Blend:
-    """The model's weight is always 1, so it rises as all the others fall."""
-    if name == "model" and value:
-        return blend.but(
-            **{name: float(np.clip(getattr(blend, name) / value, -_HEAVIEST, _HEAVIEST)) for name in _WEIGHTS}
-        )
-    return blend.but(**{name: value})
+def _with_value(blend: Blend, name: str, value: float | None) -> Blend:
+    if name != "model" or not value:
+        return blend.replace(**{name: value})
+    # The model's weight is always 1. Dividing the other weights by `value` ranks as multiplying it would.
+    scaled = np.clip(np.array([*blend.weights.values()]) / value, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+    return blend.replace(**dict(zip(blend.weights, scaled.tolist(), strict=True)))

@@ -9,11 +9,13 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from shortlist.core.errors import UserError
+from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged
 
 from .release import Release
-from .retrieval.kernels import SOURCES, Shortlists
-from .retrieval.retriever import Allowed
+from .retrieval.blend import TERM_NAMES
+from .retrieval.filters import Allowed
+from .retrieval.kernels.ranking import SOURCES, Shortlists
 
 MAX_N = 1_000
 MAX_IDS = 10_000
@@ -112,7 +114,9 @@ def answer_all(release: Release, requests: Sequence[Request]) -> list[Answer]:
             [default if request.keep_seen is None else request.keep_seen for request in group]
         )
         allowed = _allowed(release, categories, allow)
-        lists = release.retriever.retrieve(Ragged.from_lists(histories), depth, exclude, keep_seen, allowed)
+        lists = release.retriever.retrieve(
+            Histories.from_lists(histories), depth, exclude, keep_seen, allowed
+        )
         for row, (at, history) in enumerate(zip(members, histories, strict=True)):
             unknown = history.count(-1)
             items = _candidates(release, lists, row, requests[at])
@@ -127,7 +131,7 @@ def similar(release: Release, item_id: str, n: int = 50, explain: bool = False) 
     [item] = release.vocabulary.lookup([item_id])
     if item < 0:
         return None
-    lists = release.similar.retrieve(Ragged.from_lists([[item]]), n, allowed=release.allowed)
+    lists = release.similar.retrieve(Histories.from_lists([[item]]), n, allowed=release.allowed)
     lists.interest[:] = -1
     return Answer(
         _candidates(release, lists, 0, Request(history=[], n=n, explain=explain)), release.number, 0, None
@@ -165,5 +169,5 @@ def _candidates(release: Release, lists: Shortlists, row: int, request: Request)
         return list(map(Candidate, *columns, strict=True))
     labels = (release.vocabulary.table[name].take(items).to_pylist() for name in ("title", "category"))
     terms = np.column_stack([lists.terms[row, listed], 0 - penalty]).tolist()
-    named = [dict(zip((*SOURCES, "diversity"), parts, strict=True)) for parts in terms]
+    named = [dict(zip((*TERM_NAMES, "diversity"), parts, strict=True)) for parts in terms]
     return list(map(Explained, *columns, *labels, named, strict=True))

@@ -16,16 +16,18 @@ from scipy import sparse
 from shortlist.core.arrays import Floats, Ints
 from shortlist.core.dataset import VOCABULARY
 from shortlist.core.errors import UserError
+from shortlist.core.histories import Histories
 from shortlist.core.publishing import local_path
-from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 
 from .categories import Categories
 from .index.choice import FLAT, IndexReport, choose_index
 from .index.faiss_index import FaissIndex, save_flat
 from .release_store import ReleaseManifest, no_release, numbers, verified
-from .retrieval.blend import Blend, Catalogue
-from .retrieval.retriever import Allowed, Encoder, Model, Retriever, index_vectors
+from .retrieval.blend import Blend
+from .retrieval.catalogue import Catalogue
+from .retrieval.filters import Allowed
+from .retrieval.retriever import Encoder, Model, Retriever
 
 logger = logging.getLogger(__name__)
 
@@ -64,13 +66,12 @@ class Release:
 
 @dataclass(frozen=True)
 class _ItemEncoder:
-    """An item's own vector as the query, with a 0 to meet the bias."""
+    """Takes the latest item's own vector as the query. Its last coordinate is 0, so biases do not count."""
 
     item_vectors: Floats
-    history: int = 1
 
-    def __call__(self, histories: Ints) -> Floats:
-        return np.pad(self.item_vectors[histories, :-1], [(0, 0), (0, 0), (0, 1)])
+    def encode(self, histories: Histories) -> Floats:
+        return np.pad(self.item_vectors[histories.padded(1), :-1], [(0, 0), (0, 0), (0, 1)])
 
 
 def _save(path: Path, array: Floats | Ints) -> None:
@@ -90,14 +91,14 @@ def write_catalogue(folder: Path, catalogue: Catalogue) -> None:
             _save(folder / name, array)
 
 
-def write_index(folder: Path, exact: Retriever, histories: Ragged, recall_target: float) -> IndexReport:
+def write_index(folder: Path, exact: Retriever, histories: Histories, recall_target: float) -> IndexReport:
     assert exact.model
     _save(folder / _ITEM_VECTORS, exact.model.item_vectors)
     index, report = choose_index(exact, histories, recall_target)
     if index:
         index.save(folder / _INDEX)
     else:
-        save_flat(index_vectors(exact.model.item_vectors, exact.catalogue, exact.blend), folder / _INDEX)
+        save_flat(exact.index_vectors(), folder / _INDEX)
     return report
 
 
@@ -135,8 +136,8 @@ def open_release(
     else:
         retriever = Retriever(catalogue, manifest.blend)
         similar = Retriever(catalogue, Blend(neighbours=1.0, popularity=1e-4))
-    categories, everything = Categories(vocabulary.table["category"]), Allowed(np.ones(len(vocabulary), bool))
-    return Release(int(folder.name), manifest, retriever, similar, categories, everything)
+    categories = Categories(vocabulary.table["category"])
+    return Release(int(folder.name), manifest, retriever, similar, categories, catalogue.everything)
 
 
 def live_release(releases: Path) -> tuple[Path, ReleaseManifest]:

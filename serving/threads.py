@@ -18,7 +18,7 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For NumPy in the whole process, and for Faiss in the calling thread."""
+    """Within the block, Faiss uses one thread in the calling thread, and NumPy one in the whole process."""
     threads = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1)
     try:
@@ -28,7 +28,8 @@ def one_thread() -> Iterator[None]:
         faiss.omp_set_num_threads(threads)
 
 
-def side_by_side[Task](work: Callable[[Task], None], tasks: Sequence[Task], parallel: bool) -> None:
+def for_each[Task](work: Callable[[Task], None], tasks: Sequence[Task], parallel: bool) -> None:
+    """Calls `work` on every task: on a thread for each core if `parallel`, and otherwise in turn."""
     if parallel:
         with one_thread(), ThreadPoolExecutor(cores(), "retrieve", faiss.omp_set_num_threads, (1,)) as pool:
             list(pool.map(work, tasks))

@@ -10,7 +10,7 @@ from shortlist.core.arrays import Floats, Ints
 from shortlist.core.dataset import Cases, DatasetManifest
 from shortlist.evaluation.bootstrap import FEWEST_USERS
 from shortlist.evaluation.results import SLICE_TITLES, Evaluation
-from shortlist.serving.retrieval.kernels import SOURCES
+from shortlist.serving.retrieval.kernels.ranking import SOURCES
 from shortlist.serving.retrieval.retriever import Retriever
 
 from . import charts

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from shortlist.core.arrays import Floats, Ints
+from shortlist.core.arrays import Floats
+from shortlist.core.histories import Histories
 from shortlist.core.vocabulary import Vocabulary
 
 
 class SavedEncoder:
     def __init__(self, folder: Path, history: int, vocabulary: Vocabulary) -> None:
-        self.history, self._vocabulary = history, vocabulary
+        self._history, self._vocabulary = history, vocabulary
         # TensorFlow reads the variables' path as a glob, so it is given one with no brackets or stars.
         with tempfile.TemporaryDirectory() as scratch:
             link = Path(scratch, "release")
@@ -20,5 +21,6 @@ class SavedEncoder:
             self._saved = tf.saved_model.load(str(link))
         self._serve = self._saved.signatures["serving_default"]
 
-    def __call__(self, histories: Ints) -> Floats:
-        return np.asarray(self._serve(item_ids=tf.constant(self._vocabulary.texts[histories]))["interests"])
+    def encode(self, histories: Histories) -> Floats:
+        item_ids = self._vocabulary.texts[histories.padded(self._history)]
+        return np.asarray(self._serve(item_ids=tf.constant(item_ids))["interests"])

@@ -8,8 +8,9 @@ import numpy as np
 import orjson
 import urllib3
 
-from shortlist.core.arrays import Floats, Ints
+from shortlist.core.arrays import Floats
 from shortlist.core.errors import Unavailable, UserError
+from shortlist.core.histories import Histories
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.serving.release_store import ReleaseManifest
 
@@ -67,9 +68,11 @@ class RemoteEncoder:
     fingerprint: int
     vocabulary: Vocabulary
 
-    def __call__(self, histories: Ints) -> Floats:
+    def encode(self, histories: Histories) -> Floats:
         parts = []
-        for part in np.split(histories, range(_MOST_INSTANCES, len(histories), _MOST_INSTANCES)):
+        for part in np.split(
+            histories.padded(self.history), range(_MOST_INSTANCES, len(histories), _MOST_INSTANCES)
+        ):
             inputs = {"item_ids": self.vocabulary.texts[part].tolist()}
             outputs = self.server.call(self.version, {"inputs": inputs}).get("outputs")
             if not isinstance(outputs, dict) or outputs.get("fingerprint") != [self.fingerprint] * len(part):

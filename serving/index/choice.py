@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from shortlist.core.arrays import Floats, Ints
+from shortlist.core.histories import Histories
 from shortlist.core.manifest import Record
 from shortlist.core.ragged import Ragged
-from shortlist.serving.retrieval.retriever import Retriever, index_vectors
+from shortlist.serving.retrieval.retriever import Retriever
 from shortlist.serving.threads import one_thread
 
 from .faiss_index import FaissIndex
@@ -37,7 +38,9 @@ class IndexReport(Record):
     """For one history's whole retrieval, in batches of 16 on one thread."""
 
 
-def choose_index(exact: Retriever, histories: Ragged, target: float) -> tuple[FaissIndex | None, IndexReport]:
+def choose_index(
+    exact: Retriever, histories: Histories, target: float
+) -> tuple[FaissIndex | None, IndexReport]:
     """The quickest index that keeps `target` of the lists of `exact`; `None` for exact search.
 
     The clock only reports: the same run gives the same index on any machine.
@@ -55,7 +58,7 @@ def choose_index(exact: Retriever, histories: Ragged, target: float) -> tuple[Fa
     if len(exact.catalogue) <= ALWAYS_EXACT or target == 1:
         return None, report
 
-    vectors = index_vectors(exact.model.item_vectors, exact.catalogue, exact.blend)
+    vectors = exact.index_vectors()
     length = float(np.linalg.norm(exact.interests(histories)[..., :-1], axis=2).mean()) or 1.0
     if tuned := _fewest_probes(exact, FaissIndex.build(vectors, length), histories, target):
         index, recall = tuned
@@ -74,7 +77,7 @@ def kept_shares(found: Ints, wanted: Ragged) -> Floats:
 
 
 def _fewest_probes(
-    exact: Retriever, index: FaissIndex, histories: Ragged, target: float
+    exact: Retriever, index: FaissIndex, histories: Histories, target: float
 ) -> tuple[FaissIndex, float] | None:
     """The target must hold with two standard errors to spare, or it would hold for these histories alone."""
     wanted, recalls = Ragged.from_padded(exact.retrieve(histories, _N).item_index), {}
@@ -90,7 +93,7 @@ def _fewest_probes(
     return (replace(index, probes=ladder[rung]), recalls[ladder[rung]]) if rung < len(ladder) else None
 
 
-def _milliseconds(retriever: Retriever, histories: Ragged) -> float:
+def _milliseconds(retriever: Retriever, histories: Histories) -> float:
     rows, seconds = np.arange(_TIMED).reshape(-1, _BATCH) % len(histories), []
     with one_thread():
         for batch in map(histories.take, [rows[0], *rows]):

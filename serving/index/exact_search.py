@@ -3,15 +3,23 @@
 import numpy as np
 
 from shortlist.core.arrays import Floats, Ints
-from shortlist.serving.retrieval.kernels import keep_best
+from shortlist.serving.retrieval.kernels.top_k import push_block
 
 _BLOCK_SCORES = 1 << 18
 
 
-def search_exactly(vectors: Floats, offsets: Floats, interests: Floats, k: int, among: Ints | None) -> Ints:
-    """[B, 1, k] the items of highest `offsets` plus largest product with `interests` [B, c, d].
+def search_exactly(vectors: Floats, biases: Floats, interests: Floats, k: int, among: Ints | None) -> Ints:
+    """Finds the k items whose bias plus largest inner product with any of a row's interests is highest.
 
-    They are in no order, with -1 where `among`, if given, holds fewer than k.
+    Args:
+        vectors: [items, d]
+        biases: [items]
+        interests: [rows, c, d]
+        k: How many items to find for each row.
+        among: The items to search, in rising order; `None` for all.
+
+    Returns:
+        [rows, 1, k] item indices in no order, with -1 where there are fewer than k to search.
     """
     rows, count, dim = interests.shape
     items = np.arange(len(vectors), dtype=np.int32) if among is None else among
@@ -21,5 +29,5 @@ def search_exactly(vectors: Floats, offsets: Floats, interests: Floats, k: int, 
         block = items[start : start + width]
         chosen = vectors[start : start + width] if among is None else vectors.take(block, axis=0)
         scores = (queries @ chosen.T).reshape(rows, count, -1)
-        keep_best(scores, offsets.take(block), block, best_scores, best_items)
+        push_block(scores, biases.take(block), block, best_scores, best_items)
     return best_items[:, None]

@@ -1,1 +1,1 @@
-"""From histories to ranked items: candidates, their features, and the blend that ranks them."""
+"""Retrieval in three steps: find `candidates`, compute their `features`, and rank them by the `blend`."""

@@ -6,13 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shortlist.core.dataset import Cases
+from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged
 from shortlist.evaluation.metrics import CUTOFFS, DEPTH, Scorer
 
 
 def metrics(items, scores, targets, users=None):
     users = np.arange(len(targets)) if users is None else np.array(users)
-    cases = Cases(users, Ragged.from_lists([[0]] * len(targets)), Ragged.from_lists(targets))
+    cases = Cases(users, Histories.from_lists([[0]] * len(targets)), Ragged.from_lists(targets))
     return Scorer(np.array(items), cases).metrics(np.array(scores, np.float32))
 
 

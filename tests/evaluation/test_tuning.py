@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from shortlist.core.dataset import Dataset
-from shortlist.evaluation.blend_search import Tuner, towards
+from shortlist.evaluation.blend_search import Tuner, interpolate
 from shortlist.evaluation.metrics import measure
 from shortlist.jobs import evaluate, prepare, train
 from shortlist.jobs.workflow.run_artefact import Run, catalogue_of
@@ -66,7 +66,7 @@ def test_successors_tell_the_next_item_from_those_that_are_only_near(tmp_path):
         rows += [(user, item, time + 1) for time, item in enumerate(items)]
     blend, hits = counting_blend(tmp_path, rows)
     assert blend.successors > 0
-    assert hits(blend) > hits(blend.but(successors=0.0)) + 0.3
+    assert hits(blend) > hits(blend.replace(successors=0.0)) + 0.3
 
 
 @pytest.mark.parametrize("returns", [0, 0.02])
@@ -94,7 +94,7 @@ def test_the_chosen_blend_beats_the_model_alone_and_each_baseline_on_validation_
 
 def test_a_blend_moves_part_of_the_way_but_never_between_keeping_and_dropping_seen_items():
     old, new = Blend(neighbours=1, popularity=4, half_life=1), Blend(neighbours=3, decay=0.4, half_life=90)
-    assert towards(old, new, 0.25).model_dump() == pytest.approx(
+    assert interpolate(old, new, 0.25).model_dump() == pytest.approx(
         Blend(neighbours=1.5, popularity=3, decay=0.7, half_life=3).model_dump()
     )
-    assert towards(old, new.but(keep_seen=True), 0.25) == old
+    assert interpolate(old, new.replace(keep_seen=True), 0.25) == old

@@ -62,6 +62,7 @@ def test_diversity_is_comirecs_greedy_choice_and_the_terms_add_up(release, diver
     assert [sum(item.terms.values()) for item in found] == pytest.approx(
         [item.score for item in found], abs=1e-4
     )
+    assert found[0].terms.keys() == {"model", "neighbours", "successors", "popular", "repeat", "diversity"}
     assert min(item.terms["diversity"] for item in found) < 0
 
 

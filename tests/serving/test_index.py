@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 from shortlist import jobs
+from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.serving.answers import Request, answer
@@ -14,25 +15,26 @@ from shortlist.serving.index import choice as index_choice
 from shortlist.serving.index.choice import choose_index
 from shortlist.serving.index.faiss_index import FaissIndex
 from shortlist.serving.release import load_release
-from shortlist.serving.retrieval.blend import Blend, Catalogue
-from shortlist.serving.retrieval.retriever import Allowed, Model, Retriever
+from shortlist.serving.retrieval.blend import Blend
+from shortlist.serving.retrieval.catalogue import Catalogue
+from shortlist.serving.retrieval.filters import Allowed
+from shortlist.serving.retrieval.retriever import Model, Retriever
 from tests.helpers import TINY, dataset_of
 from tests.serving.servers import HAS_MEMORY_MAPS, has_mapped
 
 ITEMS = 24_000
-TUNING, FRESH = (Ragged.from_lists([[item] for item in range(first, first + 300)]) for first in (0, 300))
+TUNING, FRESH = (Histories.from_lists([[item] for item in range(first, first + 300)]) for first in (0, 300))
 
 
 class NearbyEncoder:
     """Two interests, each near some item."""
 
-    history = 1
-
     def __init__(self, vectors):
         self.directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    def __call__(self, histories):
-        return self.directions[np.hstack([histories, 1_000 + histories])]
+    def encode(self, histories):
+        latest = histories.padded(1)
+        return self.directions[np.hstack([latest, 1_000 + latest])]
 
 
 def exact_retriever(norms=0.0, spread=0.5):
@@ -45,7 +47,7 @@ def exact_retriever(norms=0.0, spread=0.5):
 
 
 def recall(retriever, histories):
-    interests = retriever.model.encoder(histories.padded(1))
+    interests = retriever.model.encoder.encode(histories)
     wanted = np.argpartition((interests @ retriever.model.item_vectors.T).max(axis=1), -50)[:, -50:]
     found = retriever.retrieve(histories, 50, keep_seen=True).item_index
     return np.mean([np.isin(best, listed).mean() for best, listed in zip(wanted, found, strict=True)])

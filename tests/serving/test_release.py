@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from shortlist import jobs
-from shortlist.core.ragged import Ragged
+from shortlist.core.histories import Histories
 from shortlist.jobs import UserError, export
 from shortlist.jobs.workflow.run_artefact import Run
 from shortlist.serving.release import load_release
@@ -19,7 +19,7 @@ def releases(job, tmp_path):
 @pytest.mark.parametrize("blend", [True, False])
 def test_a_release_on_its_own_lists_what_evaluation_lists(job, releases, blend):
     run = Run.open(job / "final/run")
-    histories = Ragged.from_lists(np.random.default_rng(0).integers(-1, 300, (200, 9)).tolist())
+    histories = Histories.from_lists(np.random.default_rng(0).integers(-1, 300, (200, 9)).tolist())
     served = load_release(releases, blend=blend).retriever.retrieve(histories, 50)
     evaluated = run.retriever(blend=blend).retrieve(histories, 50)
     np.testing.assert_array_equal(served.item_index, evaluated.item_index)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,12 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.models.exact import BruteForceIndex
-from shortlist.serving.retrieval.blend import Blend, Catalogue
-from shortlist.serving.retrieval.kernels import SOURCES
-from shortlist.serving.retrieval.retriever import Allowed, Model, Retriever, index_vectors
+from shortlist.serving.retrieval.blend import TERM_NAMES, TERMS, Blend
+from shortlist.serving.retrieval.catalogue import Catalogue
+from shortlist.serving.retrieval.features import HistoryFeature
+from shortlist.serving.retrieval.filters import Allowed
+from shortlist.serving.retrieval.kernels.ranking import SOURCES
+from shortlist.serving.retrieval.retriever import Model, Retriever
 
 ITEMS = 700
 rng = np.random.default_rng(0)
@@ -22,15 +28,13 @@ GRAPH, NEXT = (
 )
 VECTORS, INTERESTS = rng.normal(size=(ITEMS, 5)).astype("f4"), rng.normal(size=(ITEMS, 3, 5)).astype("f4")
 INTERESTS[..., -1] = 1
-LOTS = rng.random(ITEMS)
+DRAWS = rng.random(ITEMS)
 CATALOGUE = Catalogue(Vocabulary(pa.table({"count": COUNTS, "recent_7d": RECENT})), GRAPH, NEXT)
 
 
 class LastItemEncoder:
-    history = 4
-
-    def __call__(self, histories):
-        return INTERESTS[histories[:, -1]]
+    def encode(self, histories):
+        return INTERESTS[histories.last(1).values]
 
 
 def no_index(_):
@@ -40,27 +44,27 @@ def no_index(_):
 def retriever(blend, make_index=no_index):
     if make_index is None:
         return Retriever(CATALOGUE, blend)
-    index = make_index(index_vectors(VECTORS, CATALOGUE, blend))
-    return Retriever(CATALOGUE, blend, Model(LastItemEncoder(), VECTORS, index))
+    exact = Retriever(CATALOGUE, blend, Model(LastItemEncoder(), VECTORS))
+    return exact.with_index(make_index(exact.index_vectors()))
 
 
-def every_score(history, blend, with_model):
-    """The blend's formula over the whole catalogue."""
+def every_term(history, blend, with_model):
+    """Each term of the documented formula, over the whole catalogue."""
     popularity = np.log1p((RECENT if blend.half_life else COUNTS) + 0.001 * COUNTS)
     if not history:
-        return popularity
+        return dict.fromkeys(TERM_NAMES, np.zeros(ITEMS)) | {"popular": popularity}
     weights = GRAPH.toarray() * COUNTS[:, None] ** -0.4 * COUNTS**-blend.discount
     affinity = sum(blend.decay**age * weights[item] for age, item in enumerate(history[::-1][:30]))
     repeats = sum(0.995**age * np.eye(ITEMS)[item] for age, item in enumerate(history[::-1]))
-    model = (VECTORS @ INTERESTS[history[-1]].T).max(axis=1) if with_model else 0
-    return (
-        model
-        + blend.neighbours * np.log1p(20 * affinity)
-        + blend.successors
-        * np.log1p(10 * NEXT.toarray()[history[-1]] * (COUNTS[history[-1]] * COUNTS) ** -0.4)
-        + blend.popularity * (popularity - blend.trend * np.log1p(COUNTS))
-        + blend.repeats * np.log1p(repeats)
-    )
+    model = (VECTORS @ INTERESTS[history[-1]].T).max(axis=1) if with_model else np.zeros(ITEMS)
+    succession = NEXT.toarray()[history[-1]] * (COUNTS[history[-1]] * COUNTS) ** -0.4
+    return {
+        "model": model,
+        "neighbours": blend.neighbours * np.log1p(20 * affinity),
+        "successors": blend.successors * np.log1p(10 * succession),
+        "popular": blend.popularity * (popularity - blend.trend * np.log1p(COUNTS)),
+        "repeat": blend.repeats * np.log1p(repeats),
+    }
 
 
 LISTS = st.lists(st.integers(-1, 60), max_size=35)
@@ -80,13 +84,18 @@ BLENDS = st.builds(
     share=st.sampled_from([1, 0.6, 0.2]),
 )
 def test_the_top_n_is_that_of_scoring_every_item(make_index, requests, blend, n, share):
-    histories, excluded = (Ragged.from_lists(lists) for lists in zip(*requests, strict=True))
-    allowed, tested = Allowed(share > LOTS), retriever(blend, make_index)
+    histories, excluded = (Histories.from_lists(lists) for lists in zip(*requests, strict=True))
+    allowed, tested = Allowed(share > DRAWS), retriever(blend, make_index)
     found = tested.retrieve(histories, n, excluded, allowed=allowed)
     scored = tested.scores(histories, np.tile(np.arange(ITEMS), (len(requests), 1)))
     for row, (history, exclude) in enumerate(requests):
         history = [item for item in history if item >= 0]
-        scores = every_score(history, blend, make_index is not None)
+        terms = every_term(history, blend, make_index is not None)
+        for column, name in enumerate(TERM_NAMES):
+            np.testing.assert_allclose(
+                found.terms[row, :, column], terms[name][found.item_index[row]], atol=1e-4
+            )
+        scores = sum(terms.values())
         scores[history * (not blend.keep_seen)] = -np.inf
         np.testing.assert_allclose(scored[row], scores, atol=1e-4)
         scores[[item for item in exclude if item >= 0]] = scores[~allowed.mask] = -np.inf
@@ -96,14 +105,44 @@ def test_the_top_n_is_that_of_scoring_every_item(make_index, requests, blend, n,
         np.testing.assert_allclose(found.score[row], scores[found.item_index[row]], atol=1e-4)
 
 
+@given(history=st.lists(st.integers(0, 60), min_size=1, max_size=35), blends=st.lists(BLENDS, max_size=6))
+def test_one_feature_table_scores_its_candidates_under_any_blend(history, blends):
+    """The tuner computes features once, on one blend's candidates, and tries other blends on them."""
+    items = np.array([[*range(100), -1]])
+    table = retriever(Blend()).features(Histories.from_lists([history]), items)
+    for number, blend in enumerate(blends):
+        blend = blend.replace(decay=0.5 + number // 2 / 10, discount=number / 10)
+        expected = sum(every_term(history, blend, with_model=True).values())
+        np.testing.assert_allclose(blend.scores(table)[0], [*expected[:100], -np.inf], atol=1e-4)
+
+
+def test_a_term_that_is_only_declared_brings_candidates_and_is_explained(monkeypatch):
+    class Wider(Blend):
+        earlier: float = 0.0
+
+    feature = HistoryFeature("successor_counts", events=2, discount=0.0)
+    term = replace(TERMS[0], name="earlier", weight="earlier", feature=lambda _: feature)
+    monkeypatch.setattr("shortlist.serving.retrieval.blend.TERMS", (*TERMS, term))
+    for module in ("blend", "retriever"):
+        monkeypatch.setattr(f"shortlist.serving.retrieval.{module}.TERM_NAMES", (*TERM_NAMES, "earlier"))
+
+    tested, history = retriever(Wider(earlier=2.0, keep_seen=True), None), Histories.from_lists([[5, 3, 8]])
+    expected = 2 * np.log1p(COUNTS[[3, 8]] ** -0.4 @ NEXT.toarray()[[3, 8]])
+    found = tested.retrieve(history, 10)
+    assert found.item_index[0].tolist() == np.argsort(-expected)[:10].tolist()
+    np.testing.assert_allclose(found.terms[0, :, -1], expected[found.item_index[0]], atol=1e-4)
+    np.testing.assert_allclose(tested.scores(history, np.arange(ITEMS)[None])[0], expected, atol=1e-4)
+    assert "earlier x 2;" in tested.blend.describe()
+
+
 def test_demoted_repeats_make_way_for_the_next_best_items():
     blend = Blend(popularity=1.0, repeats=-30.0, keep_seen=True)
-    listed = retriever(blend, None).retrieve(Ragged.from_lists([range(40)]), 5).item_index
+    listed = retriever(blend, None).retrieve(Histories.from_lists([range(40)]), 5).item_index
     assert listed.tolist() == [[40, 41, 42, 43, 44]]
 
 
 def test_excluding_the_top_500_gives_the_next_ones():
-    blended, history = retriever(Blend(neighbours=1.0, keep_seen=True)), Ragged.from_lists([[3, 8]])
+    blended, history = retriever(Blend(neighbours=1.0, keep_seen=True)), Histories.from_lists([[3, 8]])
     ranked = blended.retrieve(history, ITEMS).item_index[0].tolist()
     assert (
         blended.retrieve(history, 50, Ragged.from_lists([ranked[:500]])).item_index[0].tolist()
@@ -113,7 +152,7 @@ def test_excluding_the_top_500_gives_the_next_ones():
 
 @pytest.mark.parametrize("eligible", [0, 3])
 def test_a_short_list_ends_in_no_item_and_never_in_a_banned_one(eligible):
-    found = retriever(Blend()).retrieve(Ragged.from_lists([range(eligible, ITEMS)]), 5)
+    found = retriever(Blend()).retrieve(Histories.from_lists([range(eligible, ITEMS)]), 5)
     assert sorted(found.item_index[0, :eligible]) == list(range(eligible))
     assert (found.item_index[0, eligible:] == -1).all()
 
@@ -124,13 +163,13 @@ def test_a_search_that_comes_back_short_gives_the_exact_list_and_never_the_last_
         def search(self, queries, k):
             return np.tile(found + [-1] * (k - len(found)), (len(queries), 1))
 
-    history = Ragged.from_lists([[1]])
+    history = Histories.from_lists([[1]])
     listed = retriever(Blend(), lambda _: Partial()).retrieve(history, 3).item_index
     np.testing.assert_array_equal(listed, retriever(Blend()).retrieve(history, 3).item_index)
 
 
 def test_a_bulk_job_on_several_threads_equals_one_history_at_a_time():
-    histories = Ragged.from_lists([rng.integers(-1, ITEMS, length % 7) for length in range(700)])
+    histories = Histories.from_lists([rng.integers(-1, ITEMS, length % 7) for length in range(700)])
     blended = retriever(Blend(neighbours=1.0, popularity=0.5))
     together = blended.retrieve(histories, 10)
     for row in range(0, 700, 23):
@@ -139,7 +178,7 @@ def test_a_bulk_job_on_several_threads_equals_one_history_at_a_time():
 
 
 def test_each_candidate_names_its_interest_and_what_brought_it():
-    history = Ragged.from_lists([[3, 8], []])
+    history = Histories.from_lists([[3, 8], []])
     blend = Blend(neighbours=3.0, repeats=30.0, keep_seen=True)
     found, alone = (
         retriever(blend).retrieve(history, 40),
@@ -158,6 +197,6 @@ def test_each_candidate_names_its_interest_and_what_brought_it():
 
 
 def test_equal_scores_go_to_the_more_frequent_item():
-    assert retriever(Blend(popularity=1.0), None).retrieve(Ragged.from_lists([[1]]), 300).item_index[
+    assert retriever(Blend(popularity=1.0), None).retrieve(Histories.from_lists([[1]]), 300).item_index[
         0
     ].tolist() == [0, *range(2, 301)]
