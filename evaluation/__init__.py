@@ -1,1 +1,1 @@
-"""Metrics, and choosing the blend on validation data."""
+"""Metrics and their intervals, the choice of the blend, the release gate, and the report."""

@@ -1,4 +1,4 @@
-"""Every figure of one retriever on the test cases, with its resamples, and differences between two."""
+"""All the metrics of one retriever on the test cases, overall and by slice, and paired differences."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,16 +18,20 @@ SLICE_METRICS = ("recall@50", "hr@10", "ndcg@10")
 OVERALL = ("", "")
 
 type Group = tuple[str, str]
-"""A slice and one of its groups."""
+"""A slice's name and one of its groups, such as ("history", "5 to 9")."""
 
 
 class Slice(Record):
+    """The metrics of one group of a slice."""
+
     group: str
     users: int
     metrics: dict[str, Figure]
 
 
 class Figures(Record):
+    """Metrics with their 95% intervals, as they are reported."""
+
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]]
     slices: dict[str, list[Slice]]
@@ -39,11 +43,13 @@ class Figures(Record):
 
 @dataclass(frozen=True)
 class Assessment:
+    """Metrics that still have their resamples, so that a difference of two has a paired interval."""
+
     estimates: dict[Group, dict[str, Estimate]]
 
     @staticmethod
     def combined(parts: Sequence[Assessment], combine: Callable[..., Estimate]) -> Assessment:
-        """Of assessments on the same cases: `combine` takes each one's estimate of a figure."""
+        """Combines assessments of the same cases, by calling `combine` on their estimates of each metric."""
         return Assessment(
             {
                 group: {
@@ -77,7 +83,7 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Assessor:
-    """Ranks over all items, or only those that `among` [cases, m] lists."""
+    """Assesses retrievers on the same cases. They rank all items, or only those in `among` [cases, m]."""
 
     dataset: Dataset
     cases: Cases

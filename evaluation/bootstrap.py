@@ -1,8 +1,8 @@
 """95% intervals, by resampling users.
 
-Users are first pooled into at most 2,000 blocks, which are as independent as the users are, since those are
-stored in the order of a hash. The cost then does not grow with their number. The resamples depend only on
-the number of blocks, so two runs on the same cases are paired.
+Users are pooled into at most 2,000 blocks, and the blocks are resampled, so the cost does not grow with the
+number of users. The blocks are random, because users are stored in the order of a hash. The resamples depend
+only on the number of blocks, so two runs on the same cases get the same ones, and can be paired.
 """
 
 from collections.abc import Callable
@@ -15,12 +15,14 @@ from shortlist.core.arrays import Floats, Ints
 from shortlist.core.manifest import Record
 
 _BLOCKS, _RESAMPLES = 2_000, 1_000
-_GROUPS = 60
+_JACKKNIFE_GROUPS = 60
 FEWEST_USERS = 30
-"""Resampling fewer says too little about chance to call a difference clear."""
+"""With fewer users, an interval is too unreliable for a difference to be called clear."""
 
 
 class Figure(Record):
+    """A value and its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -28,13 +30,13 @@ class Figure(Record):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure, and what it is in each resample; NaN in one that holds none of its users."""
+    """A metric's value, and its value in each resample: NaN if that resample drew none of its users."""
 
     value: float
     resampled: Floats
     users: int
     bounds: tuple[int, int] | None = None
-    """Given for a share whose resamples show only its spread."""
+    """Set for a jackknife estimate, whose interval is two standard errors, clipped to these bounds."""
 
     def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(
@@ -56,7 +58,7 @@ class Bootstrap:
         self.blocks = min(len(users), _BLOCKS)
         self._user_block = np.arange(len(users)) % self.blocks
         self.block = self._user_block[self._user]
-        """Of each case."""
+        """Each case's block."""
 
     @cached_property
     def _draws(self) -> Floats:
@@ -70,22 +72,33 @@ class Bootstrap:
         if not present.any():
             return None
         cases = np.bincount(self._user, present)
-        own = np.bincount(self._user, np.where(present, by_case, 0)) / np.maximum(cases, 1)
-        totals = np.column_stack([np.bincount(self._user_block, values) for values in (own, cases > 0)])
+        user_means = np.bincount(self._user, np.where(present, by_case, 0)) / np.maximum(cases, 1)
+        totals = np.column_stack(
+            [np.bincount(self._user_block, values) for values in (user_means, cases > 0)]
+        )
         sums, users = (self._draws @ totals).T
         resampled = sums / np.where(users, users, np.nan)
-        return Estimate(float(own.sum() / np.count_nonzero(cases)), resampled, int(np.count_nonzero(cases)))
+        return Estimate(
+            float(user_means.sum() / np.count_nonzero(cases)), resampled, int(np.count_nonzero(cases))
+        )
 
-    def of_totals(
+    def jackknife(
         self, totals: Callable[[Floats], Floats], *statistics: Callable[[Floats], float]
     ) -> list[Estimate]:
-        """Shares that depend on a vector which `totals` sums over the blocks, given each block's weight.
+        """Estimates statistics that are no mean over users, such as coverage.
 
-        A resample would lack a third of the users, which biases coverage and its like, and understates
-        their spread. So this is a jackknife: it leaves out one group of blocks at a time.
+        A bootstrap resample lacks a third of the users, which biases such statistics and understates their
+        spread. This jackknife leaves out only one small group of blocks at a time.
+
+        Args:
+            totals: Given a weight for each block, sums a vector over them, such as each item's listings.
+            statistics: Functions of that vector, with values from 0 to 1.
         """
-        group = np.arange(self.blocks) % _GROUPS
-        weights = [(group != left_out).astype(float) for left_out in range(-1, min(self.blocks, _GROUPS))]
+        group = np.arange(self.blocks) % _JACKKNIFE_GROUPS
+        # The first weights leave out no group, and give the statistics' values.
+        weights = [
+            (group != left_out).astype(float) for left_out in range(-1, min(self.blocks, _JACKKNIFE_GROUPS))
+        ]
         whole, *rest = np.array(
             [[statistic(total) for statistic in statistics] for total in map(totals, weights)]
         )

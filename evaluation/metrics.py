@@ -14,11 +14,12 @@ DEPTH = max(CUTOFFS) + 1
 
 
 class Scorer:
-    """Scores rankings of fixed lists of items."""
+    """Computes the metrics of any scoring of the fixed candidates `item_index` [cases, m]."""
 
     def __init__(self, item_index: Ints, cases: Cases) -> None:
         self._targets = targets = cases.targets
         self._hits = case, column = np.nonzero(targets.known().holds(item_index))
+        # Find each hit's position in `targets.values`. A key packs a case and an item into one integer.
         keys = (targets.rows << 32) + targets.values
         order = np.argsort(keys)
         self._hit_target = order[np.searchsorted(keys[order], (case << 32) + item_index[case, column])]
@@ -31,7 +32,7 @@ class Scorer:
         """
         case, hit_scores = self._hits[0], scores[self._hits]
         last_of_tie = (np.sort(scores)[case, -DEPTH:] >= hit_scores[:, None]).sum(axis=1)
-        # Targets that tie with each other share the end of their tie, one place each.
+        # Several targets in one tie take its last ranks, one each.
         order = np.lexsort((last_of_tie, case))
         tie = ((case << 32) + last_of_tie)[order]
         rank = last_of_tie[order] - (np.arange(len(tie)) - np.searchsorted(tie, tie))
@@ -43,20 +44,22 @@ class Scorer:
     def by_case(
         self, ranks: Ints, cutoffs: Sequence[int] = CUTOFFS, counted: Bools | None = None
     ) -> dict[str, Floats]:
-        """Each metric for each case, over the `counted` targets alone; NaN for a case that has none."""
+        """Each metric for each case, over the targets that `counted` marks; NaN for a case with none."""
         case, cases = self._targets.rows, len(self._targets)
         if counted is not None:
             case, ranks = case[counted], ranks[counted]
-        wanted = np.bincount(case, minlength=cases)
+        target_counts = np.bincount(case, minlength=cases)
         first, discounts = np.full(cases, DEPTH), 1 / np.log2(np.arange(DEPTH) + 2)
         np.minimum.at(first, case, ranks)
-        defined, metrics = np.where(wanted, 1.0, np.nan), dict[str, Floats]()
+        defined, metrics = np.where(target_counts, 1.0, np.nan), dict[str, Floats]()
         for k in cutoffs:
             hit = ranks <= k
             gain = np.bincount(case[hit], discounts[ranks[hit] - 1], cases)
-            metrics[f"recall@{k}"] = defined * np.bincount(case[hit], minlength=cases) / np.maximum(wanted, 1)
+            metrics[f"recall@{k}"] = (
+                defined * np.bincount(case[hit], minlength=cases) / np.maximum(target_counts, 1)
+            )
             metrics[f"hr@{k}"] = defined * (first <= k)
-            metrics[f"ndcg@{k}"] = defined * gain / np.cumsum(discounts)[np.minimum(wanted, k) - 1]
+            metrics[f"ndcg@{k}"] = defined * gain / np.cumsum(discounts)[np.minimum(target_counts, k) - 1]
             metrics[f"mrr@{k}"] = defined * (first <= k) / first
         return metrics
 
@@ -68,7 +71,7 @@ class Scorer:
 def scored_lists(
     retriever: Retriever, cases: Cases, keep_seen: bool | None = None, among: Ints | None = None
 ) -> tuple[Ints, Floats]:
-    """Each case's items and their scores: the best of all items, or those that `among` [cases, m] lists."""
+    """Each case's items and their scores: the top of all items, or else those in `among` [cases, m]."""
     if among is not None:
         return among, retriever.scores(cases.histories, among, keep_seen)
     lists = retriever.retrieve(cases.histories, DEPTH, keep_seen=keep_seen)
@@ -78,5 +81,6 @@ def scored_lists(
 def measure(
     retriever: Retriever, cases: Cases, keep_seen: bool | None = None, among: Ints | None = None
 ) -> dict[str, float]:
+    """The retriever's metrics on `cases`, without intervals."""
     items, scores = scored_lists(retriever, cases, keep_seen, among)
     return Scorer(items, cases).metrics(scores)

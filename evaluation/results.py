@@ -9,12 +9,14 @@ HEADLINE = "recall@50"
 SLICE_TITLES = {
     "popularity": "By the target's popularity in training",
     "history": "By the history's length",
-    "shift": "By the share z of a user's events that is history",
-    "age": "By time since training's last event",
+    "shift": "By the share z of a user's events used as history",
+    "age": "By time since the last training event",
 }
 
 
 class Protocol(Record):
+    """How a run was tested."""
+
     split: str
     part: str = "test"
     negatives: str
@@ -33,7 +35,7 @@ class Protocol(Record):
 
 
 class ColdStart(Record):
-    """Cases with no history, which get the popular items. They are no part of the main figures."""
+    """Cases with no history, which get the popular items. They are left out of the main figures."""
 
     users: int
     metrics: dict[str, float]
@@ -41,6 +43,8 @@ class ColdStart(Record):
 
 
 class Evaluation(Figures):
+    """A run's test metrics, beside those of the counting baselines."""
+
     model: str
     protocol: Protocol
     users: int
@@ -48,12 +52,15 @@ class Evaluation(Figures):
     baselines: dict[str, dict[str, float]]
     baseline_figures: dict[str, Figures]
     gains: dict[str, Figures]
-    """The run less each baseline, with paired intervals."""
+    """The run minus each baseline, with paired intervals."""
     no_history: ColdStart | None
 
     @property
     def headline(self) -> str:
-        """Recall@50, or a shorter list's where a baseline's 50 hold nearly every target that can be found."""
+        """The metric of the verdict: recall@50, unless a baseline already finds nearly all that can be found.
+
+        That happens in a small catalogue, where only a shorter list can tell two models apart.
+        """
         if self.protocol.negatives != "all":
             return "recall@10"
         best = {
@@ -72,6 +79,7 @@ class Evaluation(Figures):
         return max(others, key=lambda name: self.baselines[name][self.headline])
 
     def verdict(self) -> str:
+        """A few sentences on whether the run beats the best counting baseline."""
         if self.users < FEWEST_USERS:
             return f"There are too few test users ({self.users}) to tell whether {self.model} beats counting."
         metric, rival = self.headline, self.rival
@@ -95,11 +103,13 @@ class Evaluation(Figures):
 
 
 class Compared(Figures):
+    """One run of a comparison."""
+
     run: str
     model: str
     protocol: Protocol
     difference: Figures | None
-    """This run less the first, with paired intervals."""
+    """This run minus the first, with paired intervals."""
 
 
 class Comparison(Record):

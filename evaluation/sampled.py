@@ -10,10 +10,11 @@ DRAWS = 100
 
 
 def pop100(cases: Cases, items: int) -> Ints:
-    """[cases, m] each case's targets and draws, each once, with -1 for none.
+    """[cases, m] each case's targets and sampled negatives, without duplicates, padded with -1.
 
-    An item's chance is how often it is a target or the last item of a history: under leave-one-out, one
-    of a user's last two events. An item that training never saw may be drawn, and then outranks nothing.
+    Items are drawn in proportion to how often they are a target or the last item of a history. Under
+    leave-one-out, those are each user's last two events.
+    An item that training never saw may be drawn, but has no score, so it is left out.
     """
     latest = np.concatenate([cases.targets.values, cases.histories.last(1).values])
     drawn = Ragged.from_padded(np.random.default_rng(0).choice(latest, (len(cases), DRAWS)))

@@ -1,4 +1,4 @@
-"""The groups of test targets that are scored apart. Each is a mask over all the cases' targets."""
+"""The groups of test targets that are scored separately. Each is a mask over all the cases' targets."""
 
 from itertools import pairwise
 
@@ -39,8 +39,8 @@ def _span(low: int, high: int) -> str:
 
 
 def _by_popularity(targets: Ints, counts: Ints) -> Groups:
-    """Each group's items have about a fifth of the training events. Items of one count stay together."""
-    rising = counts[::-1]
+    """Each group's items have about a fifth of the training events. Items of equal count share a group."""
+    rising = counts[::-1]  # The vocabulary has the most frequent item first.
     before = np.concatenate([[0], np.cumsum(rising)])[np.searchsorted(rising, rising)]
     group = (before * _GROUPS // counts.sum())[::-1]
     return {
@@ -69,7 +69,7 @@ def _by_percent(percent: Ints) -> Groups:
 
 
 def _by_age(hours: Floats) -> Groups:
-    """About a fifth of the targets each, in whole hours or days since the last training event."""
+    """Groups by whole hours or days since the last training event, with about a fifth of the targets each."""
     unit, ages = ("days", hours / 24) if hours.max() > 240 else ("hours", hours)
     ends = np.unique(np.ceil(np.quantile(ages, np.linspace(0, 1, _GROUPS + 1)[1:]))).astype(int)
     return {f"{_span(low, end)} {unit}": (ages > low) & (ages <= end) for low, end in pairwise([0, *ends])}

@@ -1,4 +1,4 @@
-"""Requests and their answers, in item ids."""
+"""Requests and their answers. Item ids become item indices here, and the reverse."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,7 +28,9 @@ Texts = Annotated[list[str], Field(max_length=MAX_IDS, fail_fast=True)]
 
 
 class Request(BaseModel):
-    # Strict, because the number 7 is not the id "007" or "7.0", and guessing would hide the caller's fault.
+    """What to list for one history."""
+
+    # Strict, because the number 7 could mean the id "007" or "7.0", and a guess would hide the mistake.
     model_config = ConfigDict(extra="forbid", strict=True)
 
     history: Texts = Field(description="Item ids, oldest first.")
@@ -37,12 +39,14 @@ class Request(BaseModel):
     keep_seen: bool | None = Field(None, description="Whether history items may be listed.")
     categories: Texts | None = Field(None, description="List only items of these categories.")
     allow: Texts | None = Field(None, description="List only these item ids.")
-    diversity: float = Field(0.0, ge=0, le=1e6, description="The cost of each earlier item of one category.")
+    diversity: float = Field(
+        0.0, ge=0, le=1e6, description="Taken off an item's score for each earlier item of its category."
+    )
     explain: bool = Field(False, description="Add each item's title, category and the terms of its score.")
 
     @property
     def depth(self) -> int:
-        """How many items are retrieved for it."""
+        """How many items are retrieved: with `diversity`, more than are listed."""
         return self.n * (_DIVERSITY_POOL if self.diversity else 1)
 
 
@@ -63,7 +67,9 @@ class Candidate:
     id: str
     score: float
     source: str
+    """What brought the item into the list: `model`, `neighbours`, `repeat` or `popular`."""
     interest: int | None
+    """The interest that scores the item highest, if a model scored it."""
 
 
 @dataclass
@@ -71,6 +77,7 @@ class Explained(Candidate):
     title: str | None
     category: str | None
     terms: dict[str, float]
+    """The named parts that add up to the score."""
 
 
 @dataclass
@@ -78,7 +85,9 @@ class Answer:
     items: Sequence[Explained | Candidate]
     release: int
     unknown: int
+    """How many of the history's ids the release does not know."""
     fallback: Literal["popular"] | None
+    """Set if it knows none of them, and so lists the popular items."""
 
 
 @dataclass
@@ -87,6 +96,7 @@ class BatchAnswer:
 
 
 def check(release: Release, request: Request) -> None:
+    """Raises `UserError` if the request needs something that this release lacks."""
     if (request.categories is not None or request.diversity) and not release.categories.names:
         raise UserError(
             "This release's items have no categories; leave out categories and diversity, "
@@ -95,12 +105,26 @@ def check(release: Release, request: Request) -> None:
 
 
 def answer(release: Release, request: Request) -> Answer:
+    """List the best items for one history, as `POST /v1/recommend` does.
+
+    Args:
+        release: From `load_release`.
+        request: The history, the length of the list and any filters.
+
+    Raises:
+        UserError: The request uses categories, and the release's items have none.
+
+    Example:
+        release = load_release("job/releases")
+        for item in answer(release, Request(history=["sku-3", "sku-41"], n=10)).items:
+            print(item.id, item.score)
+    """
     check(release, request)
     return answer_all(release, [request])[0]
 
 
 def answer_all(release: Release, requests: Sequence[Request]) -> list[Answer]:
-    """Requests for lists of one length from the same items share their encoder and index calls."""
+    """Answers in order. Requests with the same depth and filters share their encoder and index calls."""
     groups = defaultdict(list)
     for at, request in enumerate(requests):
         groups[request.depth, _as_set(request.categories), _as_set(request.allow)].append(at)
@@ -127,7 +151,22 @@ def answer_all(release: Release, requests: Sequence[Request]) -> list[Answer]:
 
 
 def similar(release: Release, item_id: str, n: int = 50, explain: bool = False) -> Answer | None:
-    """The items nearest to one item, or `None` if the release does not know it."""
+    """List the items most like one item, as `GET /v1/similar` does.
+
+    Args:
+        release: From `load_release`.
+        item_id: The item.
+        n: How many items to list.
+        explain: Add each item's title, category and the terms of its score.
+
+    Returns:
+        The items with the nearest vectors or, for a counting baseline, the item's neighbours.
+        `None` if the release does not know the item.
+
+    Example:
+        if found := similar(load_release("job/releases"), "sku-3", n=5):
+            print([item.id for item in found.items])
+    """
     [item] = release.vocabulary.lookup([item_id])
     if item < 0:
         return None
@@ -146,7 +185,7 @@ def _allowed(release: Release, categories: frozenset[str] | None, allow: frozens
     allowed = release.allowed if categories is None else release.allowed_in(categories)
     if allow is None:
         return allowed
-    named = np.zeros(len(allowed.mask) + 1, bool)
+    named = np.zeros(len(allowed.mask) + 1, bool)  # The extra entry takes the -1 of any unknown id.
     named[release.vocabulary.lookup(allow)] = True
     return Allowed(allowed.mask & named[:-1])
 
@@ -155,7 +194,7 @@ def _candidates(release: Release, lists: Shortlists, row: int, request: Request)
     listed = np.flatnonzero(lists.item_index[row] >= 0)
     scores, penalty = lists.score[row, : len(listed)], np.zeros(len(listed), np.float32)
     if request.diversity:
-        penalty = request.diversity * release.categories.crowding(lists.item_index[row, listed])
+        penalty = request.diversity * release.categories.earlier_in_category(lists.item_index[row, listed])
         listed = np.argsort(penalty - scores, kind="stable")[: request.n]
         scores, penalty = (scores - penalty)[listed], penalty[listed]
     items = lists.item_index[row].take(listed)
@@ -168,6 +207,6 @@ def _candidates(release: Release, lists: Shortlists, row: int, request: Request)
     if not request.explain:
         return list(map(Candidate, *columns, strict=True))
     labels = (release.vocabulary.table[name].take(items).to_pylist() for name in ("title", "category"))
-    terms = np.column_stack([lists.terms[row, listed], 0 - penalty]).tolist()
+    terms = np.column_stack([lists.terms[row, listed], 0 - penalty]).tolist()  # `-penalty` would print -0.0.
     named = [dict(zip((*TERM_NAMES, "diversity"), parts, strict=True)) for parts in terms]
     return list(map(Explained, *columns, *labels, named, strict=True))

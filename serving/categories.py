@@ -7,6 +7,8 @@ from shortlist.core.arrays import Bools, Floats, Ints
 
 
 class Categories:
+    """Each item has a code: the position of its category in `names`, or -1 if it has none."""
+
     def __init__(self, column: pa.ChunkedArray) -> None:
         encoded = column.combine_chunks().dictionary_encode()
         self.names: list[str] = encoded.dictionary.to_pylist()
@@ -17,18 +19,18 @@ class Categories:
                 self._by_label.setdefault(label, []).append(code)
 
     def mask(self, labels: frozenset[str]) -> Bools:
-        """The items that have any of `labels`, as their whole category or as a part between bars."""
-        # The last place is for the code -1, an item with no category.
+        """The items that have any of `labels`, as their whole category or as a part of one like `a|b`."""
+        # The extra entry is read for the code -1.
         wanted = np.zeros(len(self.names) + 1, bool)
         for label in labels:
             wanted[self._by_label.get(label, [])] = True
         return wanted.take(self.codes)
 
-    def crowding(self, items: Ints) -> Floats:
-        """For each of `items`, how many before it have its category.
+    def earlier_in_category(self, items: Ints) -> Floats:
+        """For each of `items`, best first, how many of those before it are in the same category.
 
-        A greedy choice by `score - diversity * (items already chosen from the category)` takes each
-        category's items best first, so it is a sort by the score less `diversity` times this.
+        ComiRec picks greedily by `score - diversity * (items already picked from the category)`. That takes
+        each category's items in order of score, so one sort by `score - diversity * this` gives its list.
         """
         codes = self.codes[items]
         order = np.argsort(codes, kind="stable")

@@ -1,4 +1,4 @@
-"""One release, `RELEASES/<integer>/`: a TF Serving version, and all that the retriever needs."""
+"""Writing and opening one release, `RELEASES/<number>/`: a SavedModel, and the files that retrieval needs."""
 
 import logging
 import os
@@ -42,6 +42,8 @@ type OpenEncoder = Callable[[Path, ReleaseManifest, Vocabulary], Encoder]
 
 @dataclass(frozen=True)
 class Release:
+    """An open release. Pass it to `answer` or `similar`."""
+
     number: int
     manifest: ReleaseManifest
     retriever: Retriever
@@ -49,17 +51,19 @@ class Release:
     """Given a history of one item, lists the items most like it."""
     categories: Categories
     allowed: Allowed
+    """The items that are not blocked."""
 
     @property
     def vocabulary(self) -> Vocabulary:
         return self.retriever.catalogue.vocabulary
 
     def allowing(self, allowed: Allowed) -> Release:
+        """The same release with other items allowed, as after a change to the blocklist."""
         return replace(self, allowed=allowed)
 
     @cached_property
     def allowed_in(self) -> Callable[[frozenset[str]], Allowed]:
-        """The allowed items of some categories."""
+        """Gives the allowed items of some categories, and caches the latest results."""
         mask, categories = self.allowed.mask, self.categories
         return lru_cache(32)(lambda labels: Allowed(mask & categories.mask(labels)))
 
@@ -75,8 +79,9 @@ class _ItemEncoder:
 
 
 def _save(path: Path, array: Floats | Ints) -> None:
-    """Given a real file, NumPy writes through C's buffer and overlooks a full disk when that is flushed."""
     with path.open("wb") as file:
+        # Given a real file, NumPy writes through C's buffer and misses a full disk at the last flush.
+        # So it is given only the `write` method.
         np.lib.format.write_array(SimpleNamespace(write=file.write), array)
 
 
@@ -92,6 +97,7 @@ def write_catalogue(folder: Path, catalogue: Catalogue) -> None:
 
 
 def write_index(folder: Path, exact: Retriever, histories: Histories, recall_target: float) -> IndexReport:
+    """Writes the item vectors, and the index that `choose_index` picks on the sample `histories`."""
     assert exact.model
     _save(folder / _ITEM_VECTORS, exact.model.item_vectors)
     index, report = choose_index(exact, histories, recall_target)
@@ -118,7 +124,7 @@ def in_process(folder: Path, manifest: ReleaseManifest, vocabulary: Vocabulary) 
 def open_release(
     folder: Path, manifest: ReleaseManifest, open_encoder: OpenEncoder = in_process, blend: bool = True
 ) -> Release:
-    """The large arrays are mapped, so that every process shares one copy."""
+    """Opens a verified release. Its large arrays are memory-mapped, so that all workers share one copy."""
     vocabulary = Vocabulary(pq.ParquetFile(folder / VOCABULARY).read())
 
     def graph(names: list[str]) -> sparse.csr_array:
@@ -141,7 +147,7 @@ def open_release(
 
 
 def live_release(releases: Path) -> tuple[Path, ReleaseManifest]:
-    """The sound release with the highest number."""
+    """The folder and manifest of the highest-numbered release whose checksums are right."""
     refusals = []
     for folder in (releases / str(number) for number in reversed(numbers(releases))):
         try:
@@ -150,11 +156,23 @@ def live_release(releases: Path) -> tuple[Path, ReleaseManifest]:
             refusals.append(error)
         else:
             for refusal in refusals:
-                logger.warning("Passing over a release: %s", refusal)
+                logger.warning("Skipping a damaged release: %s", refusal)
             return folder, manifest
     raise refusals[0] if refusals else no_release(releases)
 
 
 def load_release(releases: str | os.PathLike[str], *, blend: bool = True) -> Release:
-    """Opens the live release. `blend=False` ranks by the model alone, exactly."""
+    """Open the live release, which is the highest-numbered one whose checksums are right.
+
+    Args:
+        releases: The folder of numbered releases.
+        blend: `False` ranks by the model's score alone, and by exact search.
+
+    Raises:
+        UserError: The folder holds no undamaged release.
+
+    Example:
+        release = load_release("job/releases")
+        print(answer(release, Request(history=["sku-3"], n=10)).items)
+    """
     return open_release(*live_release(local_path(releases)), blend=blend)

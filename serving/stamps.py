@@ -7,7 +7,7 @@ type Stamp = list[tuple[int, int, int, int]]
 
 
 def stamp_of(*paths: Path) -> Stamp:
-    """Changes whenever one of the files does."""
+    """The files' inodes, sizes and times, which change whenever one of the files does."""
     stamp = []
     for path in paths:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The report's charts, as SVG. They hold no text of the user's."""
+"""The report's charts, as SVG. No title or id from the user's data is drawn in them."""
 
 import base64
 import io
@@ -31,6 +31,8 @@ def _legend(axes: Axes) -> None:
 
 def _data_url(axes: Axes) -> str:
     file = io.BytesIO()
+    # Text stays text, and the same chart gives the same bytes. Matplotlib has these only as global settings,
+    # which the context puts back.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "shortlist"}):
         axes.figure.savefig(file, format="svg", metadata={"Date": None})  # type: ignore[union-attr]
     return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
@@ -53,13 +55,13 @@ def slice_bars(series: Mapping[str, Sequence[Slice]], metric: str) -> str:
 
 
 def curves(
-    steps: Sequence[int], lines: Mapping[str, Sequence[float]], beside: Mapping[str, Sequence[float]]
+    steps: Sequence[int], lines: Mapping[str, Sequence[float]], right_lines: Mapping[str, Sequence[float]]
 ) -> str:
-    """`beside` has a scale of its own, on the right."""
+    """Plots `lines` against the left axis, and `right_lines` against a second axis on the right."""
     axes = _axes()
     for name, values in lines.items():
         axes.plot(steps, values, ".-", label=name.replace("_", " "))
-    for name, values in beside.items():
+    for name, values in right_lines.items():
         right = axes.twinx()
         right.plot(steps, values, ".-", color=_COLOURS[2])
         right.spines["top"].set_visible(False)

@@ -1,4 +1,4 @@
-"""One HTML page that needs no other file."""
+"""The report: one self-contained HTML page."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,14 +20,14 @@ _METRICS = {
     "recall@20": "The same for the top 20",
     "hr@10": "Share of cases with a hit in the top 10",
     "ndcg@10": "Hits in the top 10, counting for more near the top",
-    "mrr@50": "One over the first hit's rank",
+    "mrr@50": "One over the rank of the first hit",
     "recall_new@50": "Recall of items that were new to the user",
     "recall_repeats@50": "Recall of items that the user already had",
-    "ceiling": "Share of the next items that training saw, which bounds recall",
+    "ceiling": "Share of the next items that training saw: the highest possible recall",
     "coverage@50": "Share of the catalogue that is in anyone's list",
-    "gini@50": "Concentration of the lists: 0 if all items are listed alike",
+    "gini@50": "Concentration of the lists: 0 if all items are listed equally often",
     "popularity@50": "Training events of a listed item, on average",
-    "diversity@50": "Share of a list's pairs that differ in category",
+    "diversity@50": "Share of the pairs of items in a list that differ in category",
 }
 _SAMPLES, _SHOWN = 4, 10
 
@@ -43,7 +43,7 @@ class Training:
 
 
 def _samples(retriever: Retriever, cases: Cases) -> list[dict[str, object]]:
-    """The first users, who are in the order of a hash and so were not picked for their results."""
+    """A case of each of the first few users. They are a random sample, since users are in hash order."""
     cases = cases.take(np.unique(cases.user_index, return_index=True)[1][:_SAMPLES])
     table, lists = retriever.catalogue.vocabulary.table, retriever.retrieve(cases.histories, _SHOWN)
 
@@ -74,9 +74,9 @@ def _samples(retriever: Retriever, cases: Cases) -> list[dict[str, object]]:
 def _training_charts(training: Training) -> dict[str, str]:
     losses = {name: values for name, values in training.terms.items() if name != "hsic"}
     hsic = {"HSIC": training.terms["hsic"]} if "hsic" in training.terms else {}
-    recall, beside = {"recall": training.validation["recall"]}, hsic or {"NDCG": training.validation["ndcg"]}
+    recall, second = {"recall": training.validation["recall"]}, hsic or {"NDCG": training.validation["ndcg"]}
     drawn = {
-        f"Validation recall and {next(iter(beside))}": charts.curves(training.steps, recall, beside),
+        f"Validation recall and {next(iter(second))}": charts.curves(training.steps, recall, second),
         "Loss": charts.curves(training.steps, losses, {}),
     }
     if training.weights is not None:
@@ -92,10 +92,8 @@ def render(
     training: Training | None,
 ) -> str:
     rival, blend = evaluation.rival, retriever.blend
-    meanings, slices = (
-        {evaluation.headline: "Share of the next items that a list this long holds"} | _METRICS,
-        [],
-    )
+    meanings = {evaluation.headline: "Share of the next items that a list this long holds"} | _METRICS
+    slices = []
     for kind, groups in evaluation.slices.items():
         series = {evaluation.model: groups, rival: evaluation.baseline_figures[rival].slices[kind]}
         rows = zip(*series.values(), evaluation.gains[rival].slices[kind], strict=True)

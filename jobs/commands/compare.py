@@ -15,7 +15,21 @@ from .evaluate import assessor_of, protocol_of
 def compare(
     runs: Paths, *, keep_seen: bool | None = None, blend: bool = True, negatives: str = "all"
 ) -> Comparison:
-    """Score runs on the same test cases, and each one's difference from the first."""
+    """Score runs on the same test cases, and give each one's difference from the first.
+
+    Args:
+        runs: The folders of two or more runs of one dataset.
+        keep_seen: Whether a list may hold items of its history. By default, as each run chose.
+        blend: `False` ranks by each model's score alone.
+        negatives: "all" ranks every item. "pop100" ranks each target among 100 items sampled by popularity.
+
+    Returns:
+        Each run's metrics and, for all but the first, its `difference` with paired 95% intervals.
+
+    Example:
+        first, second = compare(["desmil-run", "dcrec-run"]).runs
+        print(second.difference.intervals["recall@50"])
+    """
     paths = path_list(runs)
     if len(paths) < 2:
         raise UserError("There is nothing to compare; name two or more runs.")
@@ -30,7 +44,7 @@ def compare(
     # Each is opened anew, so that only one model is in memory at a time.
     for run in map(Run.open, paths):
         if compared:
-            gc.collect()  # A Keras model lies in cycles.
+            gc.collect()  # The previous Keras model has reference cycles, so only this frees it.
         assessments.append(assessor.assess(run.retriever(blend=blend), keep_seen))
         compared.append(
             Compared(

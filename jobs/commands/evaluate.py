@@ -21,16 +21,36 @@ def evaluate(
     negatives: str = "all",
     baselines: bool = True,
 ) -> Evaluation:
-    """Score a run on its dataset's test part, beside the counting baselines tuned on the validation part."""
+    """Score a run on its dataset's test part, beside the counting baselines.
+
+    Args:
+        run: The folder of a run that was trained with events held out.
+        keep_seen: Whether a list may hold items of its history. By default, as the run chose.
+        blend: `False` ranks by the model's score alone.
+        negatives: "all" ranks every item. "pop100" ranks each target among 100 items sampled by
+            popularity, as the DCRec paper does.
+        baselines: `False` skips the baselines, which are tuned on the validation part. It is quicker,
+            but the result then has no `verdict()`.
+
+    Returns:
+        The metrics with their 95% intervals, overall and by slice, and the gain over each baseline.
+
+    Example:
+        evaluation = evaluate("job/run")
+        print(evaluation.metrics["recall@50"], evaluation.verdict())
+    """
     return evaluate_run(Run.open(run), keep_seen, blend, negatives, baselines)
 
 
 def assessor_of(run: Run, negatives: str = "all") -> Assessor:
-    """For the run's test cases that have a history."""
+    """An assessor for the run's test cases that have a history."""
     if negatives not in ("all", "pop100"):
         raise UserError(f"--negatives {negatives} is unknown; choose all or pop100.")
     if negatives == "pop100" and (split := run.dataset.manifest.split) in ("users", "ood"):
-        raise UserError(f"pop100 ranks one next event, and the {split} split holds out many; leave it out.")
+        raise UserError(
+            f"--negatives pop100 ranks one next event for each user, but the {split} split holds out many; "
+            "leave the option out."
+        )
     cases = run.test_cases.with_history()
     return Assessor(run.dataset, cases, pop100(cases, len(run.vocabulary)) if negatives == "pop100" else None)
 
@@ -53,6 +73,7 @@ def evaluate_run(
     negatives: str = "all",
     baselines: bool = True,
 ) -> Evaluation:
+    """`evaluate`, for a run that is already open."""
     assessor, retriever = assessor_of(run, negatives), run.retriever(blend=blend)
     keep_seen = run.config.keep_seen if keep_seen is None else keep_seen
     own, counting = assessor.assess(retriever, keep_seen), {}

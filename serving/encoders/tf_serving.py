@@ -15,7 +15,7 @@ from shortlist.core.vocabulary import Vocabulary
 from shortlist.serving.release_store import ReleaseManifest
 
 MODEL_NAME = "shortlist"
-_MOST_INSTANCES = 128
+_MAX_BATCH_SIZE = 128
 """`max_batch_size` in assets/batching.config: the server refuses a larger call."""
 
 
@@ -29,14 +29,14 @@ class TfServing:
             url = urllib3.util.Url()
         if url.scheme not in ("http", "https") or not url.host or url.auth or url.query:
             raise UserError(
-                "--tf-serving is no HOST:PORT or http URL; give its REST port, such as localhost:8501."
+                "--tf-serving is not HOST:PORT or an http URL; give the REST port, such as localhost:8501."
             )
         path = (url.path or "").rstrip("/")
         self._path = path if "/v1/models/" in path else f"{path}/v1/models/{MODEL_NAME}"
         self._pool = urllib3.connection_from_url(url.url, timeout=urllib3.Timeout(total=deadline), maxsize=4)
 
     def call(self, version: int, request: dict[str, Any] | None = None) -> Any:
-        """A prediction by this version, or with no request its status."""
+        """Sends `request` to this version of the model. Without a request, asks for the version's status."""
         method, verb, body = ("POST", ":predict", orjson.dumps(request)) if request else ("GET", "", None)
         try:
             reply = self._pool.urlopen(
@@ -50,6 +50,7 @@ class TfServing:
         return content
 
     def check(self, version: int) -> None:
+        """Raises `Unavailable` unless the server has loaded this version."""
         states = [status.get("state") for status in self.call(version).get("model_version_status", [])]
         if "AVAILABLE" not in states:
             raise Unavailable(f"TF Serving has not loaded version {version} (its state is {states}).")
@@ -60,7 +61,7 @@ class TfServing:
 
 @dataclass(frozen=True)
 class RemoteEncoder:
-    """Names its version in every call, so that its vectors always belong to its release's index."""
+    """Every call names the version, so that the interests always match the item vectors of that release."""
 
     history: int
     server: TfServing
@@ -71,7 +72,7 @@ class RemoteEncoder:
     def encode(self, histories: Histories) -> Floats:
         parts = []
         for part in np.split(
-            histories.padded(self.history), range(_MOST_INSTANCES, len(histories), _MOST_INSTANCES)
+            histories.padded(self.history), range(_MAX_BATCH_SIZE, len(histories), _MAX_BATCH_SIZE)
         ):
             inputs = {"item_ids": self.vocabulary.texts[part].tolist()}
             outputs = self.server.call(self.version, {"inputs": inputs}).get("outputs")

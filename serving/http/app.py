@@ -23,7 +23,7 @@ from shortlist.serving.release import ASSETS, Release
 from .batching import Batcher
 from .guard import Guard, refusal
 from .metrics import Metrics
-from .reloading import Watcher
+from .reloading import VerifiedRelease, Watcher
 from .titles import Matches, search_titles
 
 _PAGE = {"/": "page.html", "/page.js": "page.js", "/page.css": "page.css"}
@@ -32,12 +32,16 @@ _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:; 
 
 @dataclass(frozen=True)
 class Settings:
+    """What a worker needs to start. `jobs.serve` describes the options."""
+
     releases: Path
     blocklist: Path | None = None
     tf_serving: str | None = None
     deadline: float = 1.0
     queue: int = 512
     token: str | None = field(default=None, repr=False)
+    verified: VerifiedRelease | None = None
+    """A release that the caller has just verified, which then need not be hashed again."""
 
 
 @dataclass
@@ -54,26 +58,24 @@ def _json(content: object) -> Response:
     return Response(orjson.dumps(content), media_type="application/json")
 
 
-def _refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def _error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Refusal} for status in statuses}
 
 
-def _takes(model: type[BaseModel]) -> dict[str, Any]:
-    """A route's OpenAPI for a body that it validates itself, straight from the bytes."""
+def _body_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """The OpenAPI description of a route that parses its own body, which is faster than FastAPI's way."""
     schema = model.model_json_schema()
     if definitions := schema.pop("$defs", None):
         schema["properties"]["requests"]["items"] = definitions["Request"]
     body = {"required": True, "content": {"application/json": {"schema": schema}}}
-    return {"openapi_extra": {"requestBody": body}, "responses": _refusals(408, 413)}
+    return {"openapi_extra": {"requestBody": body}, "responses": _error_responses(408, 413)}
 
 
 def create_app(settings: Settings) -> ASGIApp:
     metrics = Metrics()
     server = TfServing(settings.tf_serving, settings.deadline) if settings.tf_serving else None
-    watcher, batcher = (
-        Watcher(settings.releases, settings.blocklist, server, metrics),
-        Batcher(settings.queue, metrics),
-    )
+    watcher = Watcher(settings.releases, settings.blocklist, server, metrics, settings.verified)
+    batcher = Batcher(settings.queue, metrics)
     watcher.poll_releases()
 
     @asynccontextmanager
@@ -83,27 +85,27 @@ def create_app(settings: Settings) -> ASGIApp:
 
     def live() -> Release:
         if not (release := watcher.release):
-            raise Unavailable(watcher.trouble)
+            raise Unavailable(watcher.not_ready)
         return release
 
-    # FastAPI's documentation pages load their scripts from another site.
+    # FastAPI's documentation pages are off, because they load their scripts from another site.
     app = fastapi.FastAPI(
         title="Shortlist",
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
-        responses=_refusals(401, 422, 503),
+        responses=_error_responses(401, 422, 503),
     )
     _handle_errors(app)
 
-    @app.post("/v1/recommend", response_model=Answer, **_takes(Request))
+    @app.post("/v1/recommend", response_model=Answer, **_body_schema(Request))
     async def recommend(http: fastapi.Request) -> Response:
         """The top n items for one history."""
         request, release = Request.model_validate_json(http.scope["body"]), live()
         check(release, request)
         return _json((await batcher.answers(release, [request]))[0])
 
-    @app.post("/v1/recommend/batch", response_model=BatchAnswer, **_takes(BatchRequest))
+    @app.post("/v1/recommend/batch", response_model=BatchAnswer, **_body_schema(BatchRequest))
     async def recommend_batch(http: fastapi.Request) -> Response:
         """Several requests, answered in order from one release."""
         requests, release = BatchRequest.model_validate_json(http.scope["body"]).requests, live()
@@ -111,7 +113,7 @@ def create_app(settings: Settings) -> ASGIApp:
             check(release, request)
         return _json(BatchAnswer(await batcher.answers(release, requests)))
 
-    @app.get("/v1/similar", response_model=Answer, responses=_refusals(404))
+    @app.get("/v1/similar", response_model=Answer, responses=_error_responses(404))
     def similar_items(
         id: str, n: Annotated[int, Query(ge=1, le=MAX_N)] = 50, explain: bool = False
     ) -> Response:
@@ -134,8 +136,8 @@ def create_app(settings: Settings) -> ASGIApp:
     @app.get("/readyz")
     async def readiness() -> Health:
         """Whether it has a release, and an encoder that answers."""
-        if watcher.trouble:
-            raise Unavailable(watcher.trouble)
+        if watcher.not_ready:
+            raise Unavailable(watcher.not_ready)
         return Health(live().number)
 
     @app.get("/metrics", response_class=fastapi.responses.PlainTextResponse)

@@ -1,4 +1,4 @@
-"""Answering concurrent requests together. A batch is whatever arrived while the last one was at work."""
+"""Answering concurrent requests together. A batch is all that arrived while the last one was answered."""
 
 import asyncio
 import threading
@@ -14,7 +14,10 @@ from shortlist.serving.threads import one_thread
 
 from .metrics import Metrics
 
-_MOST_PLACES, _PLACE_DEPTH = 128, 250
+_ITEMS_PER_UNIT = 250
+"""Work is counted in units. A request costs one for every this many items that it retrieves, rounded up."""
+_BATCH_COST = 128
+"""A batch takes no more jobs once it has this many units."""
 
 
 def queue_full(limit: int) -> Unavailable:
@@ -25,29 +28,28 @@ def queue_full(limit: int) -> Unavailable:
 class _Job:
     release: Release
     requests: Sequence[Request]
-    places: int
+    cost: int
     done: asyncio.Future[list[Answer]]
 
 
 class Batcher:
-    """One thread does the retrieving, so the event loop stays free to take requests, or to refuse them."""
+    """Retrieves on a thread of its own, so that the event loop stays free to accept or refuse requests."""
 
     def __init__(self, limit: int, metrics: Metrics) -> None:
         self._limit, self._metrics, self._waiting = limit, metrics, 0
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
 
     async def answers(self, release: Release, requests: Sequence[Request]) -> list[Answer]:
-        # A long list takes the places of several requests.
-        places = sum(-(-request.depth // _PLACE_DEPTH) for request in requests)
-        if self._waiting and self._waiting + places > self._limit:
+        cost = sum(-(-request.depth // _ITEMS_PER_UNIT) for request in requests)
+        if self._waiting and self._waiting + cost > self._limit:
             raise queue_full(self._limit)
-        job = _Job(release, requests, places, asyncio.get_running_loop().create_future())
-        self._waiting += places
+        job = _Job(release, requests, cost, asyncio.get_running_loop().create_future())
+        self._waiting += cost
         try:
             self._jobs.put(job)
             return await job.done
         finally:
-            self._waiting -= places
+            self._waiting -= cost
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -61,28 +63,28 @@ class Batcher:
 
     def _work(self, on_loop: Callable[..., object]) -> None:
         with one_thread():
-            while jobs := self._take(_MOST_PLACES):
-                # Across a swap, each request is answered by the release that was live when it came.
+            while jobs := self._take(_BATCH_COST):
+                # During a swap, each request is answered by the release that was live when it arrived.
                 for release in {id(job.release): job.release for job in jobs}.values():
                     group = [job for job in jobs if job.release is release]
-                    outcome = self._attempt(release, group)
+                    outcome = self._answer(release, group)
                     if isinstance(outcome, Unavailable) and not self._jobs.empty():
-                        # Or each batch behind this one would wait out a deadline of its own.
+                        # The encoder is down. Fail the waiting jobs too, or each would time out in turn.
                         group += self._take(self._limit)
                     on_loop(_deliver, group, outcome)
 
-    def _take(self, places: int) -> list[_Job]:
-        """Waits for one job, and takes those behind it up to `places`. Takes none once it is to stop."""
+    def _take(self, cost: int) -> list[_Job]:
+        """Waits for a job, and takes it and those behind it, up to `cost`. Returns none after shutdown."""
         jobs: list[_Job] = []
-        while not jobs or (places > 0 and not self._jobs.empty()):
+        while not jobs or (cost > 0 and not self._jobs.empty()):
             if not (job := self._jobs.get()):
-                self._jobs.put(None)
+                self._jobs.put(None)  # `None` means stop, and the next call must see it too.
                 break
             jobs.append(job)
-            places -= job.places
+            cost -= job.cost
         return jobs
 
-    def _attempt(self, release: Release, jobs: list[_Job]) -> list[Answer] | Exception:
+    def _answer(self, release: Release, jobs: list[_Job]) -> list[Answer] | Exception:
         requests = [request for job in jobs for request in job.requests]
         try:
             answers = answer_all(release, requests)

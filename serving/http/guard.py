@@ -1,4 +1,4 @@
-"""What stands before every route: the token, the limits and the clock."""
+"""Middleware for every route: it checks the token and the limits, and times the request."""
 
 import asyncio
 import hmac
@@ -14,8 +14,8 @@ from .batching import queue_full
 MAX_BODY_BYTES = 1 << 20
 BODY_SECONDS = 10
 
-_OPEN = ("/", "/page.js", "/page.css", "/healthz", "/readyz")
-"""These need no token, read no body and take no place in the queue."""
+_PUBLIC_PATHS = ("/", "/page.js", "/page.css", "/healthz", "/readyz")
+"""These paths need no token, have no body, and do not count towards the queue's limit."""
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY_BYTES:,} bytes."
 
@@ -25,30 +25,30 @@ def refusal(status: int, detail: str) -> JSONResponse:
 
 
 class Guard:
-    """Reads a request's body into `scope["body"]`, but only once the request has been let in."""
+    """Reads a request's body into `scope["body"]`, but only after the request has passed the checks."""
 
     def __init__(self, app: ASGIApp, token: str | None, limit: int, seconds: Histogram) -> None:
         self._app, self._token, self._limit = app, token and token.encode(), limit
-        self._clock, self._at_work = cache(seconds.labels), 0
+        self._latency, self._in_flight = cache(seconds.labels), 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in _OPEN:
+        if scope["type"] != "http" or scope["path"] in _PUBLIC_PATHS:
             return await self._app(scope, receive, send)
         started, status = time.perf_counter(), 500
 
-        async def noting(message: Message) -> None:
+        async def send_and_note_status(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
 
-        self._at_work += 1
+        self._in_flight += 1
         try:
             refused = self._refusal(scope) or await _read_body(scope, receive)
-            await (refused or self._app)(scope, receive, noting)
+            await (refused or self._app)(scope, receive, send_and_note_status)
         finally:
-            self._at_work -= 1
-            # Only the paths of routes are labels, or a caller could add series without end.
-            self._clock(scope["path"] if "endpoint" in scope else "none", status).observe(
+            self._in_flight -= 1
+            # Unknown paths share one label. Otherwise a caller could create any number of time series.
+            self._latency(scope["path"] if "endpoint" in scope else "none", status).observe(
                 time.perf_counter() - started
             )
 
@@ -60,7 +60,7 @@ class Guard:
                 return refusal(401, "Send the service's token as 'Authorization: Bearer TOKEN'.")
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             return refusal(413, _TOO_LARGE)
-        if self._at_work > self._limit and scope["path"] != "/metrics":
+        if self._in_flight > self._limit and scope["path"] != "/metrics":
             return refusal(503, str(queue_full(self._limit)))
         return None
 

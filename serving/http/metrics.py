@@ -13,9 +13,9 @@ from shortlist.serving.answers import Answer, Request
 from shortlist.serving.release import Release
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
-"""The environment variable that names where several workers keep their counts."""
+"""The environment variable that names the folder in which several workers keep their counts."""
 
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
+_LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 
 
 class Metrics:
@@ -34,19 +34,19 @@ class Metrics:
             "Time to reply",
             ["route", "status"],
             registry=registry,
-            buckets=_SECONDS,
+            buckets=_LATENCY_BUCKETS,
         )
         self._lists = counter("lists", "Lists made")
-        self._batches = counter("batches", "Batches that those lists were made in")
+        self._batches = counter("batches", "Batches in which lists were made")
         self._history = counter("history_items", "Ids in histories")
         self._unknown = counter("unknown_items", "Ids in histories that the release did not know")
-        self._fallbacks = counter("fallbacks", "Lists of popular items, for want of a known history")
+        self._fallbacks = counter("fallbacks", "Lists of popular items, made because no history id was known")
         self._short = counter("short_lists", "Lists with fewer than n items")
         self.refusals = counter("refused_releases", "Times that a worker refused a release")
         self._release = gauge("release", "The live release's number")
         self._age = gauge("release_age_seconds", "Time since the live release was published")
-        self._data_age = gauge("data_age_seconds", "Time since the last event that it learned from")
-        self._blocked = gauge("blocked_items", "Its items that the blocklist names")
+        self._data_age = gauge("data_age_seconds", "Time since the last event that the release learned from")
+        self._blocked = gauge("blocked_items", "Items of the live release that are on the blocklist")
 
     def answered(self, requests: Sequence[Request], answers: Sequence[Answer]) -> None:
         pairs = zip(requests, answers, strict=True)
@@ -66,7 +66,7 @@ class Metrics:
         learned = datetime.fromisoformat(through).timestamp() if through else math.nan
         self._published, self._learned = manifest.stat().st_mtime, learned
 
-    def watch(self, release: Release) -> None:
+    def update_gauges(self, release: Release) -> None:
         self._release.set(release.number)
         self._age.set(time.time() - self._published)
         self._data_age.set(time.time() - self._learned)

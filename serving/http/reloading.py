@@ -1,4 +1,4 @@
-"""Keeping the live release and the blocklist current, from threads beside the requests."""
+"""Background threads that load new releases and changes to the blocklist."""
 
 import gc
 import logging
@@ -15,7 +15,7 @@ from shortlist.core.manifest import MANIFEST
 from shortlist.serving.answers import Request, answer, similar
 from shortlist.serving.blocklist import WatchedBlocklist, unblocked
 from shortlist.serving.encoders.tf_serving import TfServing
-from shortlist.serving.release import Release, in_process, open_release
+from shortlist.serving.release import Release, in_process, live_release, open_release
 from shortlist.serving.release_store import ReleaseManifest, numbers, verified
 from shortlist.serving.stamps import Stamp, stamp_of
 
@@ -25,104 +25,139 @@ logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 _DRAIN_SECONDS = 1
+"""After a swap, requests get this long to finish before the old release's memory is collected."""
 _RETRY_SECONDS = 30
-"""A refusal may have had a passing cause, such as a lack of memory."""
+"""A refused release is tried again after this long, since the cause may be temporary, like low memory."""
 
 
-def _warm(release: Release) -> None:
-    """The first calls build tables, graphs and compiled loops, which no caller should wait for."""
+@dataclass(frozen=True)
+class VerifiedRelease:
+    """A release whose checksums were right while its files had this `stamp`."""
+
+    folder: Path
+    manifest: ReleaseManifest
+    stamp: Stamp
+
+
+def _folder_stamp(folder: Path) -> Stamp:
+    return stamp_of(*sorted(folder.rglob("*")))
+
+
+def verify_live_release(releases: Path) -> VerifiedRelease:
+    """`live_release`, in a form that saves each worker from hashing the same files again."""
+    # The stamps are taken first, so that a file which changes during the hashing is noticed later.
+    stamps = {str(number): _folder_stamp(releases / str(number)) for number in numbers(releases)}
+    folder, manifest = live_release(releases)
+    return VerifiedRelease(folder, manifest, stamps.get(folder.name, []))
+
+
+def _warm_up(release: Release) -> None:
+    """Makes the first calls, which are slow as they build tables and compile code, and checks the scores."""
     item_id = release.vocabulary.texts[0]
     similar(release, item_id)
     for history, allow in (([], None), ([item_id], None), ([item_id], [item_id])):
         items = answer(release, Request(history=history, allow=allow, keep_seen=True)).items
         if not items or not all(math.isfinite(item.score) for item in items):
-            raise UserError("Its scores are not numbers; train again.")
+            raise UserError("It gives no list, or scores that are NaN or infinite; train again.")
 
 
 @dataclass
-class _Seen:
-    """What is known of a folder, for as long as its files stay as they are."""
+class _FolderState:
+    """What is known of a release's folder. It is discarded when the folder's files change."""
 
     stamp: Stamp
     manifest: ReleaseManifest | None = None
+    """Set once the checksums have been verified."""
     retry_at: float = 0.0
-    complaint: str = ""
+    problem: str = ""
 
 
 class Watcher:
-    """`release` is replaced whole, so whoever reads it once sees one release and one blocklist."""
+    """Holds the live `release`, with the blocklist applied.
+
+    It is replaced as a whole, so a request that reads it once sees one release and one blocklist.
+    """
 
     def __init__(
-        self, releases: Path, blocklist: Path | None, server: TfServing | None, metrics: Metrics
+        self,
+        releases: Path,
+        blocklist: Path | None,
+        server: TfServing | None,
+        metrics: Metrics,
+        verified: VerifiedRelease | None = None,
     ) -> None:
         self._releases, self._server, self._metrics = releases, server, metrics
         self._blocklist = WatchedBlocklist(blocklist) if blocklist else None
         self.release: Release | None = None
-        self.trouble: str | None = "No release has been loaded."
+        self.not_ready: str | None = "No release has been loaded."
         """Why requests cannot be answered, if they cannot."""
         self._lock = threading.Lock()
         self._live: tuple[Path, Stamp] | None = None
-        self._seen: dict[Path, _Seen] = {}
+        self._folders: dict[Path, _FolderState] = {}
+        if verified:
+            self._folders[verified.folder] = _FolderState(verified.stamp, verified.manifest)
         self._collect_at = math.inf
 
     def poll_releases(self) -> None:
-        """Swaps to the highest sound release whose encoder answers. With none, the old one stays."""
+        """Swaps to the newest undamaged release whose encoder answers. If none does, the old one stays."""
         if self._collect_at < time.monotonic():
-            # A SavedModel holds cycles, so an old release would stay until the next full collection.
+            # A loaded SavedModel has reference cycles, so only a full collection frees an old release.
             self._collect_at = math.inf
             gc.collect()
         folders = [self._releases / str(number) for number in reversed(numbers(self._releases))]
         for folder in folders:
-            if self._live == (folder, stamp_of(folder / MANIFEST)) or self._try(folder):
+            if self._live == (folder, stamp_of(folder / MANIFEST)) or self._try_release(folder):
                 break
         if not self.release:
-            self.trouble = self._seen[folders[0]].complaint if folders else "There is no release."
+            self.not_ready = self._folders[folders[0]].problem if folders else "There is no release."
             return
-        self._metrics.watch(self.release)
+        self._metrics.update_gauges(self.release)
         try:
             self._check_encoder(self.release.number, self.release.manifest)
         except Unavailable as error:
-            if str(error) != self.trouble:
+            if str(error) != self.not_ready:
                 logger.warning("Not ready: %s", error)
-            self.trouble = str(error)
+            self.not_ready = str(error)
         else:
-            self.trouble = None
+            self.not_ready = None
 
     def _check_encoder(self, number: int, manifest: ReleaseManifest) -> None:
         if self._server and manifest.history:
             self._server.check(number)
 
-    def _try(self, folder: Path) -> bool:
-        # A folder that is still being copied changes, and is then tried again at once.
-        stamp, live = stamp_of(*sorted(folder.rglob("*"))), (folder, stamp_of(folder / MANIFEST))
-        if folder not in self._seen or self._seen[folder].stamp != stamp:
-            self._seen[folder] = _Seen(stamp)
-        seen, waiting = self._seen[folder], False
-        if time.monotonic() < seen.retry_at:
+    def _try_release(self, folder: Path) -> bool:
+        """Makes this release live if it can be, and otherwise logs why not."""
+        # A folder that is still being copied gets a new stamp, and so is tried again without delay.
+        stamp, live = _folder_stamp(folder), (folder, stamp_of(folder / MANIFEST))
+        if folder not in self._folders or self._folders[folder].stamp != stamp:
+            self._folders[folder] = _FolderState(stamp)
+        state, waiting = self._folders[folder], False
+        if time.monotonic() < state.retry_at:
             return False
         try:
-            seen.manifest, waiting = seen.manifest or verified(folder), True
-            self._check_encoder(int(folder.name), seen.manifest)
+            state.manifest = state.manifest or verified(folder)
+            waiting = True  # A failure of the next line only means that TF Serving is not ready yet.
+            self._check_encoder(int(folder.name), state.manifest)
             waiting = False
             release = open_release(
-                folder, seen.manifest, self._server.open_encoder if self._server else in_process
+                folder, state.manifest, self._server.open_encoder if self._server else in_process
             )
-            _warm(release)
+            _warm_up(release)
             self._metrics.swapped(release, folder / MANIFEST)
         except Exception as error:  # Whatever is wrong with it, the old release must go on answering.
-            complaint = f"{'Waiting for' if waiting else 'Refusing'} release {folder.name}: {error}"
-            if complaint != seen.complaint:
-                logger.warning("%s", complaint)
+            problem = f"{'Waiting for' if waiting else 'Refusing'} release {folder.name}: {error}"
+            if problem != state.problem:
+                logger.warning("%s", problem)
                 self._metrics.refusals.inc(not waiting)
-            seen.complaint, seen.retry_at = complaint, time.monotonic() + (0 if waiting else _RETRY_SECONDS)
+            state.problem, state.retry_at = problem, time.monotonic() + (0 if waiting else _RETRY_SECONDS)
             return False
-        self._block(release)
+        self._apply_blocklist(release)
         self._live, self._collect_at = live, time.monotonic() + _DRAIN_SECONDS
         logger.info("Release %d is live", release.number)
         return True
 
-    def _block(self, new: Release | None = None) -> None:
-        """Makes `new` live, or keeps the live one, under the blocklist as it is now."""
+    def _apply_blocklist(self, new: Release | None = None) -> None:
+        """Applies the current blocklist to `new` and makes that live; without `new`, to the live release."""
         with self._lock:
             if release := new or self.release:
                 lines = self._blocklist.lines if self._blocklist else []
@@ -130,7 +165,7 @@ class Watcher:
 
     def poll_blocklist(self) -> None:
         if self._blocklist and self._blocklist.poll():
-            self._block()
+            self._apply_blocklist()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -141,7 +176,7 @@ class Watcher:
             while not stop.wait(POLL_SECONDS):
                 try:
                     poll()
-                except Exception as error:  # A thread that ended would leave the service stale, yet ready.
+                except Exception as error:  # If the thread died, the service would silently stop updating.
                     logger.warning("A poll failed, and will be repeated: %r", error)
 
         threads = [

@@ -24,7 +24,10 @@ class Matches:
 
 
 def search_titles(release: Release, text: str, n: int) -> Matches:
-    """The most frequent unblocked items whose title or id holds the 8 longest words, in any case."""
+    """The most frequent unblocked items whose title or id contains the words of `text`, ignoring case.
+
+    Only the 8 longest words are used.
+    """
     table, found = release.vocabulary.table.select(["item_id", "title", "category"]), list[int]()
     words = sorted(set(text.split()), key=lambda word: (-len(word), word))[:_MOST_WORDS]
     for start in range(0, len(table), _BLOCK):

@@ -11,9 +11,10 @@ import numpy as np
 from shortlist.core.arrays import Floats, Ints
 
 _TUNED_DEPTH = 128
-_POINTS_PER_CELL, _ROUNDS = 40, 8
-_SURPLUS = 1.25
-"""Codes blur the end of a list, so this many times k are fetched. The retriever scores them again."""
+"""About the k at which the number of probes was chosen."""
+_POINTS_PER_CELL, _KMEANS_ROUNDS = 40, 8
+_OVERFETCH = 1.25
+"""Quantised scores are inexact, so this many times k items are fetched for the retriever to score again."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,14 @@ class FaissIndex:
 
     @classmethod
     def build(cls, vectors: Floats, query_length: float) -> FaissIndex:
-        """The last coordinate of `vectors` is the bias, which meets a 1 in a query of about that length.
+        """Clusters and quantises the item vectors.
 
-        Clustered as it is, the bias would outweigh every other coordinate. So it is stored centred and
-        divided by that length, and a transform in front of the index multiplies the query's 1 to match.
+        Left as it is, the bias would outweigh every other coordinate in the clustering. So it is stored
+        centred and divided by `query_length`, and a transform multiplies the query's 1 to make up for that.
+
+        Args:
+            vectors: [items, d]. The last coordinate is the item's bias, and is 1 in every query.
+            query_length: The typical norm of a query's other coordinates.
         """
         items, dim = vectors.shape
         # Faiss vectorises its scalar quantiser only for a multiple of 8 coordinates.
@@ -40,7 +45,7 @@ class FaissIndex:
         cells = 2 ** round(math.log2(2 * items**0.5))
         inner = faiss.index_factory(width, f"IVF{cells},SQ8", faiss.METRIC_INNER_PRODUCT)
         clustering = cast(faiss.IndexIVF, inner).cp
-        clustering.niter, clustering.min_points_per_centroid = _ROUNDS, 1
+        clustering.niter, clustering.min_points_per_centroid = _KMEANS_ROUNDS, 1
         inner.train(stored[np.random.default_rng(0).permutation(items)[: _POINTS_PER_CELL * cells]])
         inner.add(stored)
 
@@ -51,7 +56,7 @@ class FaissIndex:
 
     @classmethod
     def load(cls, path: Path) -> FaissIndex:
-        """Maps the file, so that every process shares one copy."""
+        """Memory-maps the file, so that every process shares one copy."""
         index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
         return cls(index, faiss.extract_index_ivf(index).nprobe)
 
@@ -64,20 +69,20 @@ class FaissIndex:
         _write(self.index, path)
 
     def search(self, queries: Floats, k: int) -> Ints:
-        """A longer list than the index was tuned for gets more cells, in proportion."""
+        """For a larger k than the index was tuned for, probes more cells in proportion."""
         parameters = faiss.SearchParametersIVF()
         parameters.nprobe = math.ceil(self.probes * max(1, k / _TUNED_DEPTH))
-        return np.asarray(self.index.search(queries, int(_SURPLUS * k), params=parameters)[1])
+        return np.asarray(self.index.search(queries, int(_OVERFETCH * k), params=parameters)[1])
 
 
 def save_flat(vectors: Floats, path: Path) -> None:
-    """For other programs: the retriever's own exact search reads the item vectors."""
+    """Writes an exact index for other programs to use. The retriever searches the item vectors itself."""
     index = faiss.IndexFlatIP(vectors.shape[1])
     index.add(vectors)
     _write(index, path)
 
 
 def _write(index: faiss.Index, path: Path) -> None:
-    """Faiss's own writer only prints a failure to close its file, which is where a full disk may show."""
+    """Writes through Python. Faiss's own writer raises no error if a full disk shows only at closing."""
     with path.open("wb") as file:
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]

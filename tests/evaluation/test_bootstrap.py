@@ -29,7 +29,7 @@ def test_the_intervals_of_coverage_and_gini_cover_their_means_over_samples_of_us
     for _ in range(200):
         listed = np.zeros((users, items))
         listed[np.arange(users)[:, None], (items * rng.random((users, 5)) ** 4).astype(int)] = 1
-        estimates = bootstrap.of_totals(
+        estimates = bootstrap.jackknife(
             listed.T.dot, lambda total: np.mean(total > 0), lambda total: gini(total, items)
         )
         figures.append([list(dict(estimate.figure).values()) for estimate in estimates])

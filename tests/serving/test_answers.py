@@ -66,11 +66,11 @@ def test_diversity_is_comirecs_greedy_choice_and_the_terms_add_up(release, diver
     assert min(item.terms["diversity"] for item in found) < 0
 
 
-def test_a_category_matches_whole_or_by_a_part_and_none_is_never_crowded():
+def test_a_category_matches_whole_or_by_a_part_and_items_with_none_share_no_category():
     categories = Categories(pa.chunked_array([["Action|Comedy", None, "Comedy", "Action|Comedy", None]]))
     assert categories.mask(frozenset(["Comedy"])).tolist() == [1, 0, 1, 1, 0]
     assert categories.mask(frozenset(["Action|Comedy", "Com"])).tolist() == [1, 0, 0, 1, 0]
-    assert categories.crowding(np.arange(5)).tolist() == [0, 0, 0, 1, 0]
+    assert categories.earlier_in_category(np.arange(5)).tolist() == [0, 0, 0, 1, 0]
 
 
 def test_similar_items_are_the_nearest_unblocked_vectors(release, job):
