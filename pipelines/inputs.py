@@ -1,52 +1,92 @@
 """What a dataset is made from, known by its content."""
 
 import hashlib
-from collections.abc import Sequence
+import io
+import os
+from collections.abc import Buffer, Callable, Sequence
 from dataclasses import dataclass
+
+import pyarrow as pa
 
 from shortlist.core.id_lists import read_id_lines
 from shortlist.core.manifest import digest
 from shortlist.core.publishing import local_path
 
 from . import files
+from .memory import table_named
 from .options import PrepareOptions
 from .readers.formats import format_of, is_compressed
 
 _BLOCK_BYTES = 1 << 22
+_BLOCK_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The files that matched when it was made: one that comes to match a glob later is no part of the job."""
+    """The files of one job. They are listed once, so a file that appears during the job is left out."""
 
     sources: dict[str, int]
-    """With their sizes."""
+    """The log's files in order, with their sizes in bytes."""
     content: str
-    """A digest of the log, the item file and the lists of ids to drop. Where they lie is no part of it."""
+    """A digest of the log, the item file and the lists of ids to drop. It does not depend on their paths."""
     dropped_users: str
-    """A digest of that list alone."""
+    """A digest of the list of users to drop."""
     simulated: bool = False
 
     @classmethod
-    def find(cls, patterns: Sequence[str], options: PrepareOptions, simulated: bool = False) -> Inputs:
-        sources = files.match_log(patterns)
+    def find(
+        cls,
+        patterns: Sequence[str],
+        options: PrepareOptions,
+        simulated: bool = False,
+        output: str | None = None,
+    ) -> Inputs:
+        """Matches the log's files, and reads them, the item file and the lists once to take the digest.
+
+        `output` is the job's own folder, whose files are no part of a log that lies around it.
+        """
+        sources = files.match_log(patterns, output)
         item_files = files.match([options.items] if options.items else [])
         users, items = (
             sorted(set(read_id_lines(local_path(path)))) if path else []
             for path in (options.drop_users, options.drop_items)
         )
-        contents = [[_content(path) for path in group] for group in (sources, item_files)]
+        listed = set(map(os.path.realpath, sources))
+        # Stored job folders know their log by a digest of its files in alphabetical order.
+        alphabetical = [
+            path for path in files.match(patterns, output, order=str) if os.path.realpath(path) in listed
+        ]
+        contents = [[_content(path) for path in group] for group in (alphabetical, item_files)]
         return cls(sources, digest(contents, users, items, simulated), digest(users), simulated)
 
     def recipe(self, options: PrepareOptions, *more: object) -> str:
         return digest(self.content, options.without_paths(), *more)
 
 
+class _Hashing(io.RawIOBase):
+    """A file that passes what is written to a hash, and keeps nothing."""
+
+    def __init__(self, update: Callable[[Buffer], None]) -> None:
+        self._update = update
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, content: Buffer) -> int:
+        self._update(content)
+        return memoryview(content).nbytes
+
+
 def _content(path: str) -> object:
-    """With what the name says about how to read it."""
+    """A digest of a file's bytes, with the format and compression that its name implies."""
     if path.startswith(files.TFDS):
         return path
     hashed = hashlib.sha256()
+    if (table := table_named(path)) is not None:
+        sink = pa.output_stream(_Hashing(hashed.update))
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table, max_chunksize=_BLOCK_ROWS)
+        return hashed.hexdigest()
     with files.open_file(path) as file:
         while block := file.read(_BLOCK_BYTES):
             hashed.update(block)

@@ -1,61 +1,90 @@
-"""Which column of a file holds what."""
+"""Which column of a file holds what, judged by the columns' names."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from shortlist.core.errors import UserError
-
-# In order of preference, as `_plain` spells them.
+# In order of preference, as `plain` spells them.
 USUAL_NAMES = {
     "user": "userid user uid customerid customer visitorid reviewerid memberid clientid accountid",
     "item": "itemid item iid productid product movieid movie sku stockcode asin articleid trackid songid "
     "bookid videoid contentid",
     "time": "timestamp eventtimestamp eventtime datetime unixtime unixreviewtime ts time eventdate date "
     "createdat occurredat invoicedate orderdate purchasedate transactiondate",
-    "title": "title itemtitle producttitle name itemname productname description",
-    "category": "category categories genre genres categoryname categoryid department",
+    "title": "title itemtitle producttitle movietitle booktitle name itemname productname prodname "
+    "description",
+    "category": "category categories genre genres categoryname categorycode productcategory maincategory "
+    "productcategoryname producttype producttypename categoryid department class",
 }
-_TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts", "at"}
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """The name without letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
+def words(name: str) -> list[str]:
+    """The words of a name such as `viewedAt` or `viewed_at`, in lower case."""
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def positions_of(name: str, header: Sequence[str]) -> list[int]:
+    """The columns with this name. If there are none, `sku` also finds a field such as `properties.sku`."""
+    spelled = plain(name)
+    return [at for at, each in enumerate(header) if plain(each) == spelled] or [
+        at for at, each in enumerate(header) if "." in each and plain(each.rpartition(".")[2]) == spelled
+    ]
+
+
+def usual_positions(role: str, header: Sequence[str]) -> list[int]:
+    """The columns with a usual name for the role, the preferred first."""
+    found = [at for name in USUAL_NAMES[role].split() for at in positions_of(name, header)]
+    return sorted(dict.fromkeys(found), key=lambda at: plain(header[at]) not in USUAL_NAMES[role].split())
+
+
+@dataclass
+class ColumnChoice:
+    """The position of each role's column in one header, and what is wrong with that header."""
+
+    positions: dict[str, int] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)
+    """Those that the user has not given yet, and that would name a missing column."""
+
+
 def find_columns(
-    path: str, header: Sequence[str], wanted: Mapping[str, str | None], required: Sequence[str]
-) -> dict[str, int]:
-    """The position of each role in `wanted`: the column named there, or else one with a usual name."""
-    plain = [_plain(name) for name in header]
-    positions = {}
-    for role, given in wanted.items():
-        names = [_plain(given)] if given else USUAL_NAMES[role].split()
-        name = next((name for name in names if name in plain), None)
-        if given in header:
-            positions[role] = header.index(given)
-        elif name is not None and plain.count(name) == 1:
-            positions[role] = plain.index(name)
-        elif name is not None:
-            raise UserError(f"{path} has several columns named like '{name}'; rename all but one.")
-        elif given or role in required:
-            missing = f"column '{given}'" if given else f"{role} column with a usual name"
-            listed = ", ".join(header)[:200]
-            option = "--where" if role.startswith("where") else f"--{role}-col"
-            raise UserError(f"{path} has no {missing} (its header is: {listed}); name it with {option}.")
-    own = [position for role, position in positions.items() if not role.startswith("where")]
-    if len(set(own)) < len(own):
-        raise UserError(f"One column of {path} would serve two roles; check the --*-col options.")
-    return positions
+    header: Sequence[str], wanted: Mapping[str, str | None], required: Sequence[str]
+) -> ColumnChoice:
+    """Finds the column of each role.
+
+    Args:
+        header: The names of the file's columns.
+        wanted: For each role, the name that the user gave, or `None` to look for a usual one.
+        required: The roles that must be found. One with a given name must always be.
+    """
+    choice = ColumnChoice()
+    for role, given in sorted(wanted.items(), key=lambda pair: not pair[1]):
+        if given:
+            found = [header.index(given)] if given in header else positions_of(given, header)
+        else:
+            usual = [at for at in usual_positions(role, header) if at not in _own(choice.positions)]
+            found = positions_of(header[usual[0]], header) if usual else []
+        if len(found) == 1:
+            choice.positions[role] = found[0]
+        elif found:
+            choice.problems.append(f"several columns named like '{header[found[0]]}' (rename all but one)")
+        elif given:
+            choice.problems.append(f"no column '{given}'")
+        elif role in required:
+            choice.problems.append(f"no {role} column with a usual name")
+            choice.options.append(f"--{role}-col")
+    own = _own(choice.positions)
+    for position in {at for at in own if own.count(at) > 1}:
+        choice.problems.append(f"only one column '{header[position]}', which cannot serve two roles")
+    choice.positions = {role: choice.positions[role] for role in wanted if role in choice.positions}
+    return choice
 
 
-def check_time_column(path: str, header: Sequence[str], taken: str | None) -> None:
-    """Refuses to guess where the time has no usual name, or only the vague `time`, beside a likely column."""
-    if taken is not None and _plain(taken) != "time":
-        return
-    for name in header:
-        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-        if name != taken and (_TIME_WORDS.intersection(words) or _plain(name) in USUAL_NAMES["time"].split()):
-            raise UserError(
-                f"Column '{name}' of {path} may hold the events' times; name the column that does with "
-                "--time-col, or pass '--time-col none' if row order is event order."
-            )
+def _own(positions: Mapping[str, int]) -> list[int]:
+    """The columns that no second role may have. A label may be the id itself, and --where may test any."""
+    return [at for role, at in positions.items() if role in ("user", "item", "session", "time")]

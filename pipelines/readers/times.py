@@ -1,10 +1,10 @@
 """Times of any accepted form as int64 Unix nanoseconds."""
 
 import re
-from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Literal
 
 import numpy as np
@@ -14,122 +14,205 @@ import pyarrow.compute as pc
 from shortlist.core.arrays import Ints
 from shortlist.core.errors import UserError
 
-DAY = 86_400 * 10**9
+from .cells import as_text, matches, plain_values
+from .dates import DAY as DAY
+from .dates import IMPOSSIBLE, SECOND, UNREADABLE, DateOrder, compact_dates, parse_dates
 
 type TimeUnit = Literal["s", "ms", "us", "ns"]
 
+YEAR = 365 * DAY
+EARLY = 3 * YEAR
+"""A Unix time before 1973 is a counter or a stray number, and no event's date."""
+
 _UNITS = ("s", "ms", "us", "ns")
+_FORMS = (*_UNITS, "yyyymmdd", "date")
+_COMPACT, _DATE = 4, 5
 _NANOSECONDS = np.array([10**9, 10**6, 10**3, 1])
+# Databases and spreadsheets write 1900-01-01, or an earlier day, where there is no date.
+_FIRST, _END = -25_566 * DAY, 9 * 10**18
 # A number is in the coarsest unit that puts it before the year 2255.
-_LIMITS = 9 * 10**18 // _NANOSECONDS
-_NUMBER = r"^(?P<whole>-?\d+)(?:\.(?P<fraction>\d*))?$"
-_ZONE = r"[T ].*(Z|[+-]\d\d(:?\d\d)?)$"
+_LIMITS = _END // _NANOSECONDS
+_NUMBER = r"^(?P<whole>-?\d+)(?:[.,](?P<fraction>\d*))?$"
+_EXPONENT = r"^\d(\.\d*)?E\+?\d\d?$"
+_PLACEHOLDER = re.compile(r"(^|\D)(0000|9999)|^-?infinity$")
+
+type _Parsed = tuple[Ints, Ints]
+"""Times, and the form that each was written in, as an index into `_FORMS`."""
 
 
 @dataclass
 class TimeReader:
-    """Reads numbers in `unit`, or else in the unit that their size implies, and notes which it met."""
+    """Reads the times of one file, block by block, and notes what forms it met."""
 
     unit: TimeUnit | None = None
+    """Of numbers. By default, the unit that each number's size implies."""
     layout: str | None = None
     """As `datetime.strptime` takes it."""
+    day_first: bool | None = None
+    """How to read 01/02/2024. By default, as the other dates show; if none does, it is refused."""
+    order: DateOrder = field(default_factory=DateOrder)
     units_seen: set[str] = field(default_factory=set)
-    day_numbers: bool = True
-    """Whether every time so far, read as seconds, could as well be a spreadsheet's date from 1982 to 2064."""
 
     def read(self, column: pa.Array, rows: Ints, path: str) -> Ints:
-        """`column` has no empty cell; `rows` numbers its cells, for the message about a bad one."""
-        times = self._try(column)
-        if times is not None:
-            self.day_numbers &= bool(((times > 30_000 * 10**9) & (times < 60_000 * 10**9)).all())
-            return times
-        bad = bisect_left(range(len(column)), True, key=lambda end: self._try(column[: end + 1]) is None)
-        text = str(column[bad])[:60]
-        raise UserError(f"The time {text!r} in data row {rows[bad] + 1} of {path} {self._complaint(text)}.")
+        """The time of each cell, or `IMPOSSIBLE` where it is a placeholder or a stray number.
 
-    def _complaint(self, text: str) -> str:
+        Args:
+            column: Times, with no empty cell.
+            rows: The row number of each cell, for the message about one that cannot be read.
+            path: The file, for that message.
+        """
+        times = self.parse(column)
+        if len(bad := np.flatnonzero(times == UNREADABLE)):
+            text, complaint = as_text(column[bad[0] : bad[0] + 1])[0].as_py()[:60], self._complaint()
+            raise UserError(f"The time {text!r} in data row {rows[bad[0]] + 1} of {path} {complaint}.")
+        if self.day_first is None and self.order.settled is None and (text := self.order.ambiguous or ""):
+            row = rows[np.argmax(pc.match_substring(as_text(column), text))]
+            raise ambiguous_date(text, f"data row {row + 1} of {path}")
+        return times
+
+    def parse(self, column: pa.Array) -> Ints:
+        """As `read`, but gives `UNREADABLE` for a cell that is no time."""
+        times, forms = self._parse(plain_values(column))
+        if self.day_first is None and self.order.ambiguous and self.order.settled is False:
+            times, forms = self._parse(plain_values(column))
+        readable = times != UNREADABLE
+        times = np.where(readable & ((times < _FIRST) | (times >= _END)), IMPOSSIBLE, times)
+        if len(forms) and forms.min() != forms.max():
+            times = _without_strays(times, forms)
+        forms = forms[(times > UNREADABLE) & (times != 0)]
+        self.units_seen.update(_FORMS[form] for form in np.flatnonzero(np.bincount(forms)) if form != _DATE)
+        return times
+
+    def _complaint(self) -> str:
         if self.layout:
             return f"does not fit --time-format '{self.layout}'; correct one of them"
-        if re.match(r"\d\d?[/.-]\d\d?[/.-]\d\d", text):
-            return (
-                "has a day and a month whose order is ambiguous; "
-                "state it with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y'"
-            )
-        return "cannot be read; write Unix numbers or ISO 8601, or describe the form with --time-format"
+        return "cannot be read; correct it, list it in --null-values, or describe its form with --time-format"
 
-    def _try(self, column: pa.Array) -> Ints | None:
-        try:
-            return self._convert(column)
-        except pa.ArrowException, OverflowError, ValueError, re.error:
-            return None
-
-    def _convert(self, column: pa.Array) -> Ints:
-        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-            return _instants(column, "UTC")
+    def _parse(self, column: pa.Array) -> _Parsed:
+        kind, all_dates = column.type, np.full(len(column), _DATE, np.int8)
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            return _instants(column), all_dates
         if self.layout:
-            distinct = column.cast(pa.string()).dictionary_encode()
-            parsed = [datetime.strptime(text, self.layout) for text in distinct.dictionary.to_pylist()]
-            return _instants(pa.array(parsed, pa.timestamp("us", "UTC")).take(distinct.indices), "UTC")
-        if pa.types.is_floating(column.type):
-            whole = pc.floor(column)
-            return self._numbers(np.asarray(whole.cast(pa.int64())), np.asarray(pc.subtract(column, whole)))
-        with suppress(pa.ArrowInvalid):
-            return self._numbers(np.asarray(column.cast(pa.int64())), 0.0)
-        return self._texts(column.cast(pa.string()))
+            distinct = as_text(column).dictionary_encode()
+            parsed = [_by_layout(text, self.layout) for text in distinct.dictionary.to_pylist()]
+            return np.array(parsed, np.int64)[distinct.indices.to_numpy()], all_dates
+        if pa.types.is_signed_integer(kind):
+            return self._numbers(np.asarray(column.cast(pa.int64())))
+        if pa.types.is_floating(kind):
+            values = np.asarray(column.cast(pa.float64())).clip(-_END, _END)
+            return self._numbers(np.floor(values).astype(np.int64), values - np.floor(values))
+        column = column if kind == pa.string() else as_text(column)
+        if (whole := _cast(column, pa.int64())) is not None:
+            return self._numbers(np.asarray(whole))
+        if len(column) and column[0].as_py().endswith(" UTC"):
+            column = pc.replace_substring(column, " UTC", "Z")
+        for zone in (None, "UTC"):
+            if (iso := _cast(column, pa.timestamp("ns", zone))) is not None:
+                return _instants(iso), all_dates
+        distinct = column.dictionary_encode()
+        times, forms = self._texts(distinct.dictionary)
+        return times[distinct.indices.to_numpy()], forms[distinct.indices.to_numpy()]
 
-    def _texts(self, column: pa.Array) -> Ints:
-        times = np.empty(len(column), np.int64)
-        parts = pc.extract_regex(column, _NUMBER)
+    def _texts(self, texts: pa.Array) -> _Parsed:
+        """The general case: numbers and dates of any form, mixed."""
+        # With fewer digits than a Unix time has, a spreadsheet has rounded the times away.
+        if matches(texts, r"^\d\.\d{8,}E").any():
+            written = zip(texts.to_pylist(), matches(texts, _EXPONENT), strict=True)
+            texts = pa.array([f"{Decimal(text):f}" if is_short else text for text, is_short in written])
+        times, forms = np.empty(len(texts), np.int64), np.full(len(texts), _DATE, np.int8)
+        parts = pc.extract_regex(texts, _NUMBER)
         numeric = np.asarray(parts.is_valid())
-        parts = parts.filter(numeric)
-        fraction = np.asarray(pc.binary_join_element_wise("0.", parts.field("fraction"), "0", "").cast("f8"))
-        sign = np.where(pc.starts_with(parts.field("whole"), "-"), -1, 1)
-        times[numeric] = self._numbers(np.asarray(parts.field("whole").cast(pa.int64())), sign * fraction)
-        column = pc.replace_substring(column, " UTC", "Z")
-        zoned = np.asarray(pc.match_substring_regex(column, _ZONE))
-        times[zoned] = _instants(column.filter(zoned), "UTC")
-        times[~zoned & ~numeric] = _instants(column.filter(~zoned & ~numeric), None)
-        return times
+        whole, fraction = parts.filter(numeric).flatten()
+        fits = pc.less(pc.abs(whole.cast(pa.float64())), float(_END))
+        sign = np.where(pc.starts_with(whole, "-"), -1, 1)
+        times[numeric], forms[numeric] = self._numbers(
+            np.asarray(pc.if_else(fits, whole, str(_END)).cast(pa.int64())),
+            sign * np.asarray(pc.binary_join_element_wise("0.", fraction, "0", "").cast(pa.float64())),
+        )
+        day_first = self.order.settled is not False if self.day_first is None else self.day_first
+        times[~numeric] = parse_dates(texts.filter(~numeric), day_first, self.order)
+        times[matches(texts, "^-?infinity$")] = IMPOSSIBLE
+        return times, forms
 
-    def _numbers(self, whole: Ints, fraction: np.typing.ArrayLike) -> Ints:
-        if not self.unit and (dates := _compact_dates(whole)) is not None:
-            self.units_seen.add("yyyymmdd")
-            return dates
-        size = np.abs(whole)
-        unit = np.searchsorted(_LIMITS[:-1], size, side="right")
+    def _numbers(self, whole: Ints, fraction: np.typing.ArrayLike | None = None) -> _Parsed:
+        size = np.abs(whole.clip(-_END, _END))
         if self.unit:
-            unit = np.full_like(unit, _UNITS.index(self.unit))
-        if (size >= _LIMITS[unit]).any():
-            raise OverflowError
-        self.units_seen.update(_UNITS[index] for index in np.flatnonzero(np.bincount(unit[size > 0])))
-        scale = _NANOSECONDS[unit]
-        times: Ints = whole * scale + np.rint(np.multiply(fraction, scale)).astype(np.int64)
-        return times
+            forms = np.full(len(whole), _UNITS.index(self.unit))
+        else:
+            forms = np.searchsorted(_LIMITS[:-1], size, side="right")
+        times = whole * _NANOSECONDS[forms]
+        if fraction is not None:
+            times += np.rint(np.multiply(fraction, _NANOSECONDS[forms])).astype(np.int64)
+        times[size >= _LIMITS[forms]] = IMPOSSIBLE
+        if not self.unit and (dates := compact_dates(whole)) is not None:
+            return np.where(dates == UNREADABLE, times, dates), np.where(dates == UNREADABLE, forms, _COMPACT)
+        return times, forms
 
 
-def _compact_dates(numbers: Ints) -> Ints | None:
-    """The instants, if every number spells a date as 20240331 or 20240331093000 does."""
-    for scale, layout in ((10**4, "%Y%m%d"), (10**10, "%Y%m%d%H%M%S")):
-        if len(numbers) and numbers.min() >= 1900 * scale and numbers.max() < 2200 * scale:
-            dates = pc.strptime(pa.array(numbers).cast(pa.string()), layout, "s", error_is_null=True)
-            return None if dates.null_count else _instants(dates, None)
+def _without_strays(times: Ints, forms: Ints) -> Ints:
+    """Marks as `IMPOSSIBLE` the numbers that cannot be times, judged by the other cells of their column.
+
+    Those are the small numbers among dates, and the numbers of a rare size that lie far from all other times.
+    """
+    usable = times > UNREADABLE
+    counts = np.bincount(forms[usable], minlength=len(_FORMS))
+    stray = (forms < _COMPACT) & (times < EARLY) & bool(counts[_COMPACT:].any())
+    usual = times[(forms == counts.argmax()) & (times > 0) & ~stray]
+    if len(usual) > 1:
+        is_rare = (forms != counts.argmax()) & (forms != _DATE) & (counts[forms] <= max(1, len(usual) // 10))
+        stray |= is_rare & ((times < usual.min() - YEAR) | (times - YEAR > usual.max()))
+    return np.where(usable & stray, IMPOSSIBLE, times)
+
+
+def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    with suppress(pa.ArrowInvalid):
+        column[:100].cast(kind)  # Arrow is slow to fail on many cells.
+        return column.cast(kind)
     return None
 
 
-def _instants(column: pa.Array, zone: str | None) -> Ints:
-    return np.asarray(column.cast(pa.timestamp("ns", zone)).cast(pa.int64()))
+def _instants(column: pa.Array) -> Ints:
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    ticks, unit = np.asarray(column.cast(pa.int64())), _UNITS.index(column.type.unit)
+    return np.where(
+        (ticks > -_LIMITS[unit]) & (ticks < _LIMITS[unit]), ticks * _NANOSECONDS[unit], IMPOSSIBLE
+    )
+
+
+def _by_layout(text: str, layout: str) -> int:
+    try:
+        parsed = datetime.strptime(text, layout)
+    except ValueError, re.error:
+        return IMPOSSIBLE if _PLACEHOLDER.search(text) else UNREADABLE
+    since = parsed.replace(tzinfo=parsed.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+    time = since // timedelta(microseconds=1) * 1_000
+    return time if abs(time) < _END else IMPOSSIBLE
+
+
+def ambiguous_date(text: str, place: str) -> UserError:
+    return UserError(
+        f"The date {text!r} in {place} has a day and a month whose order is ambiguous, and no other "
+        "date settles it; state the form with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y'."
+    )
+
+
+def look_like_day_numbers(first: int, last: int) -> bool:
+    """Whether times read as Unix seconds could as well be a spreadsheet's dates from 1982 to 2064."""
+    return 30_000 * SECOND < first <= last < 60_000 * SECOND
 
 
 def parse_time(text: str, unit: TimeUnit | None = None) -> int:
-    """One time typed on the command line."""
-    times = TimeReader(unit)._try(pa.array([text.strip()]))
-    if times is None:
+    """One time typed on the command line, as Unix nanoseconds."""
+    reader = TimeReader(unit)
+    [time] = reader.parse(pa.array([text.strip()]))
+    if time <= UNREADABLE or reader.order.ambiguous:
         raise UserError(
             f"The time {text!r} cannot be read; write a Unix number or a date such as 2024-03-31."
         )
-    return int(times[0])
+    return int(time)
 
 
 def format_time(nanoseconds: int) -> str:
-    """ISO 8601, exactly."""
+    """ISO 8601, with no digit lost."""
     return f"{np.datetime64(nanoseconds, 'ns')}".rstrip("0").rstrip(".") + "Z"

@@ -1,9 +1,9 @@
 """The pass that reads the log, shuffles it by user and sorts each user's events."""
 
-import logging
 import math
+import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,24 +17,39 @@ from shortlist.core.id_lists import first_cell, read_id_lines
 from shortlist.core.publishing import local_path
 from shortlist.core.ragged import offsets_of
 from shortlist.pipelines import files
+from shortlist.pipelines.memory import table_named
 from shortlist.pipelines.options import LogOptions
-from shortlist.pipelines.readers.columns import check_time_column
-from shortlist.pipelines.readers.conditions import Condition
+from shortlist.pipelines.readers import limits
+from shortlist.pipelines.readers.columnar import ROW_BYTES, Columnar
+from shortlist.pipelines.readers.conventions import changes_reading, check_log, conventions_of
 from shortlist.pipelines.readers.formats import is_compressed
-from shortlist.pipelines.readers.rows import RowReader, where_role
-from shortlist.pipelines.readers.tables import Layout, Table
+from shortlist.pipelines.readers.log_files import open_log, without_copies
+from shortlist.pipelines.readers.returns import RETURN_ROLES
+from shortlist.pipelines.readers.rows import ID_ROLES, Conventions, RowReader, Tally
+from shortlist.pipelines.readers.source import SAMPLE_BYTES
+from shortlist.pipelines.readers.tables import Table
+from shortlist.pipelines.readers.time_column import TIME_ROLES
 from shortlist.pipelines.runner import Passes
 
 from .sequences import Sequences, placement
 
-logger = logging.getLogger(__name__)
-
 _PARTITION_BYTES = 24 << 20
-_COMPRESSION = 3
+_USUAL_COMPRESSION = 3
+# An event's order is its file's number, shifted by this, plus its row's.
 _ROW_BITS = 40
-_NULL_SHARE = 0.05
-# The shuffle key under which each file's tally travels; partitions follow it.
+# The shuffle key under which each file's tally travels; partitions have the keys after it.
 _TALLIES = 0
+_REASONS = {
+    "header_text": "that repeat the header",
+    "failed_where": "that fail --where",
+    "listed_user": "of users in --drop-users",
+    "listed_item": "of items in --drop-items",
+    "return": "returns",
+    "impossible_time": "with an impossible time",
+    "duplicate_file": "in a second copy of a file",
+    "rare_item": "of items below --min-item-events",
+    "rare_user": "of users below --min-user-events",
+} | {f"no_{role}": f"with no {role}" for role in ("user", "item", "time")}
 
 
 @dataclass(frozen=True)
@@ -45,64 +60,96 @@ class Log:
     timed: bool
     kept: int
     dropped: dict[str, int]
+    """The other rows of the input, by reason."""
+    columns: Sequence[str] = ()
+    """Which column was taken for what, in words: one entry for each layout that the files have."""
+    time_range: tuple[int, int] | None = None
+    """The first and the last time that was read."""
 
 
 def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log:
-    """`sizes` has the files in order, as `files.match` gives them."""
-    conditions, dropped_ids = (
-        list(map(Condition.parse, options.where)),
-        _spill_dropped_ids(passes.work, options),
-    )
-    readable = dict(_as_file(*source, passes.work) for source in sizes.items())
-    tables = _open_tables(list(readable), options, conditions)
+    """Reads a log into partitions under `passes.work`.
+
+    The files' first rows suggest how they write dates and ids. In the rare case that a later row shows
+    otherwise, the pass runs a second time.
+
+    Args:
+        passes: Runs the pass.
+        sizes: The files in order, with their sizes, as `files.match` gives them.
+        options: How to read and filter the rows.
+    """
+    dropped_ids = _spill_dropped_ids(passes.work, options)
+    sizes = dict(_as_file(source, size, passes) for source, size in sizes.items())
+    log_files, copied_rows = without_copies(open_log(list(sizes), files.open_file, options))
+    tables = [file.table for file in log_files]
     timed = "time" in tables[0].positions
-    text_bytes = sum(size * (_COMPRESSION if is_compressed(path) else 1) for path, size in readable.items())
-    count = options.shards or max(1, math.ceil(text_bytes / _PARTITION_BYTES))
-    tallies, *partitions = passes.shuffle(
-        "ingest",
-        [(number, vars(table)) for number, table in enumerate(tables)],
-        partial(_scatter_file, options=options, dropped_ids=dropped_ids, partitions=count, work=passes.work),
-        partial(_gather_partition, timed=timed, work=passes.work),
+    count = options.shards or max(
+        1, math.ceil(sum(_text_bytes(table, sizes) for table in tables) / _PARTITION_BYTES)
     )
-    rows, like_null = (
-        sum((Counter(tally[name]) for tally in tallies), Counter[str]()) for name in ("rows", "like_null")
-    )
-    kept = rows.pop("kept", 0)
-    reasons = ", ".join(f"{count:,} with {reason.replace('_', ' ')}" for reason, count in rows.items())
-    if not kept:
-        found = f"only rows that cannot be used ({reasons})" if rows else "a header and no rows"
+
+    def read(conventions: list[Conventions]) -> tuple[list[Tally], list[str]]:
+        scatter = _Scatter(tables, conventions, options, dropped_ids, count, passes.work)
+        gather = partial(_gather_partition, timed=timed, work=passes.work)
+        tallies, *partitions = passes.shuffle("ingest", range(len(tables)), scatter, gather)
+        return [Tally.from_json(tally) for _, tally in sorted(tallies)], partitions
+
+    guesses = conventions_of(log_files, [file.first_rows for file in log_files])
+    tallies, partitions = read(guesses)
+    settled = conventions_of(log_files, tallies)
+    if any(map(changes_reading, guesses, settled, tallies, strict=True)):
+        tallies, partitions = read(settled)
+    check_log([table.path for table in tables], tallies, options, timed)
+
+    rows = sum((tally.rows for tally in tallies), Counter(duplicate_file=copied_rows))
+    if not (kept := rows.pop("kept", 0)):
+        found = (
+            f"only rows that cannot be used ({describe_dropped(rows)})" if rows else "a header and no rows"
+        )
         raise UserError(f"The log has {found}; give a log with some events.")
-    for name, owned in like_null.most_common(1):
-        if owned > _NULL_SHARE * kept:
-            role, text = name.split(" ", 1)
-            raise UserError(
-                f"The {role} '{text}' has {owned / kept:.0%} of the rows, so may stand for none; "
-                f"pass --null-values '{text}' if it does, or --null-values '' if it is an id."
-            )
-    units = sorted({unit for tally in tallies for unit in tally["units"]})
-    if len(units) > 1:
-        raise UserError(
-            f"The log's times look like a mix of units ({', '.join(units)}); "
-            "write them all in one unit and name it with --time-unit."
-        )
-    if timed and not options.time_unit and all(tally["day_numbers"] for tally in tallies):
-        raise UserError(
-            "The log's times look like a spreadsheet's day numbers; save that column as ISO dates, "
-            "or pass --time-unit s if they are seconds."
-        )
-    if rows:
-        logger.warning("Dropped rows: %s", reasons)
-    return Log(partitions, timed, kept, dict(rows))
+    times = [time for tally in tallies for time in tally.time_range]
+    columns = list(dict.fromkeys(map(_describe_columns, tables)))
+    return Log(partitions, timed, kept, dict(rows), columns, (min(times), max(times)) if timed else None)
 
 
-def _as_file(source: str, size: int, work: str) -> tuple[str, int]:
-    if not source.startswith(files.TFDS):
-        return source, size
+def describe_dropped(dropped: Mapping[str, int]) -> str:
+    """Such as "3 returns, 1 with no user"."""
+    words = {reason: _REASONS.get(reason, f"as '{reason.replace('_', ' ')}'") for reason in dropped}
+    return ", ".join(f"{rows:,} {words[reason]}" for reason, rows in dropped.items())
 
-    from shortlist.pipelines.readers.movielens import write_movielens
 
-    path = f"{work}/{source.replace(':', '-').replace('/', '-')}.parquet"
-    return path, write_movielens(source.removeprefix(files.TFDS), path) // _COMPRESSION
+def _describe_columns(table: Table) -> str:
+    groups = {role: (role,) for role in ID_ROLES} | {"time": TIME_ROLES, "sign of a return": RETURN_ROLES}
+    taken = {
+        label: [table.names[role] for role in roles if role in table.names] for label, roles in groups.items()
+    }
+    return ", ".join(f"{label} = {' + '.join(names)}" for label, names in taken.items() if names)
+
+
+def _as_file(source: str, size: int, passes: Passes) -> tuple[str, int]:
+    """The source and its size, or those of a Parquet copy if the workers could not read the source itself."""
+    path = f"{passes.work}/{source.replace(':', '-').replace('/', '-')}.parquet"
+    if source.startswith(files.TFDS):
+        from shortlist.pipelines.readers.movielens import write_movielens
+
+        return path, write_movielens(source.removeprefix(files.TFDS), path) // _USUAL_COMPRESSION
+    if passes.beam_options and (table := table_named(source)) is not None:
+        files.write_parquet(path, table)
+        return path, size // _USUAL_COMPRESSION
+    return source, size
+
+
+def _text_bytes(table: Table, sizes: Mapping[str, int]) -> float:
+    """About how large the file is as plain text."""
+    if table.path not in sizes:  # A workbook's sheet, which is in memory.
+        return len(table.source.first_bytes(-1))
+    size = sizes[table.path]
+    usual = size * (_USUAL_COMPRESSION if is_compressed(table.path) else 1)
+    # A file that packs unusually well must not get partitions that are too large for memory.
+    if isinstance(table.reader, Columnar):
+        return max(usual, table.reader.rows * ROW_BYTES / 2)
+    with table.source.unpacked() as (stream, packed_size):
+        start = stream.read(SAMPLE_BYTES // 4) if packed_size else b""
+    return max(usual, size * len(start) / len(zlib.compress(start)) / 2)
 
 
 def _spill_dropped_ids(work: str, options: LogOptions) -> str:
@@ -114,53 +161,47 @@ def _spill_dropped_ids(work: str, options: LogOptions) -> str:
     return files.spill(f"{work}/dropped-ids", **lists)
 
 
-def _open_tables(paths: list[str], options: LogOptions, conditions: list[Condition]) -> list[Table]:
-    wanted = {"user": options.user_col, "item": options.item_col, "time": options.time_col}
-    if options.time_col == "none":
-        del wanted["time"]
-    if options.session_col:
-        wanted["session"] = options.session_col
-    wanted |= {where_role(number): condition.column for number, condition in enumerate(conditions)}
-    layout = Layout(options.format, options.separator, options.columns)
-    required = ["item"] if options.session_col else ["user", "item"]
-    tables = [Table.open(path, layout, wanted, required) for path in paths]
-    for table in tables if options.time_col is None else ():
-        check_time_column(table.path, table.header, table.names.get("time"))
-    untimed = [table.path for table in tables if "time" not in table.positions]
-    if 0 < len(untimed) < len(tables):
-        raise UserError(f"{untimed[0]} has no time column, unlike the other files; add one, or leave it out.")
-    names = ", ".join(
-        f"{role} = {name}" for role, name in tables[0].names.items() if not role.startswith("where")
-    )
-    logger.info("Columns: %s%s", names, "; no time column, so row order is event order" if untimed else "")
-    return tables
+@dataclass(frozen=True)
+class _Scatter:
+    """Reads one file and spills each block's events by partition. Yields their paths, then its tally."""
+
+    tables: list[Table]
+    conventions: list[Conventions]
+    options: LogOptions
+    dropped_ids: str
+    partitions: int
+    work: str
+
+    def __call__(self, number: int) -> Iterator[tuple[int, Any]]:
+        table, large_users = self.tables[number], Counter[str]()
+        reader = RowReader(table, self.options, self.conventions[number], files.unspill(self.dropped_ids))
+        for block in table.blocks():
+            first_row = reader.tally.rows.total()
+            events = reader.events(block)
+            events = events.set_column(3, "order", pc.add(events["order"], number << _ROW_BITS))
+            users = events["user"].dictionary_encode()
+            if len(events):
+                # Following each block's largest user is enough to stop early; the gather step counts exactly.
+                counts = np.bincount(users.indices.to_numpy())
+                large_users[users.dictionary[counts.argmax()].as_py()] += int(counts.max())
+                _check_user(*large_users.most_common(1)[0])
+            for partition, part in _by_partition(events, users, self.partitions):
+                path = f"{self.work}/events-{partition}-{number}-{first_row}"
+                yield partition + 1, files.spill(path, **{name: part[name] for name in part.column_names})
+        yield _TALLIES, [number, reader.tally.to_json()]
 
 
-def _scatter_file(
-    task: Any, options: LogOptions, dropped_ids: str, partitions: int, work: str
-) -> Iterator[tuple[int, Any]]:
-    number, table = task[0], Table(**task[1])
-    reader = RowReader(table, options, files.unspill(dropped_ids))
-    for block in table.blocks():
-        first_row = reader.rows.total()
-        events = reader.events(block)
-        events = events.set_column(3, "order", pc.add(events["order"], number << _ROW_BITS))
-        for partition, part in _by_partition(events, partitions):
-            path = f"{work}/events-{partition}-{number}-{first_row}"
-            yield partition + 1, files.spill(path, **{name: part[name] for name in part.column_names})
-    yield (
-        _TALLIES,
-        {
-            "rows": reader.rows,
-            "like_null": reader.like_null,
-            "units": sorted(reader.times.units_seen),
-            "day_numbers": reader.times.day_numbers,
-        },
-    )
+def _check_user(user_id: str, events: int) -> None:
+    if events > limits.USER_EVENTS:
+        raise UserError(
+            f"The user {user_id[:60]!r} has over {limits.USER_EVENTS:,} events, which is the limit; "
+            "list that id in --null-values if it stands for no user, or else in a file for --drop-users."
+        )
 
 
-def _by_partition(events: pa.RecordBatch, partitions: int) -> Iterator[tuple[int, pa.RecordBatch]]:
-    users = events["user"].dictionary_encode()
+def _by_partition(
+    events: pa.RecordBatch, users: pa.DictionaryArray, partitions: int
+) -> Iterator[tuple[int, pa.RecordBatch]]:
     partition = (placement(users.dictionary) * partitions).astype(np.uint16)[users.indices.to_numpy()]
     rows = np.argsort(partition, kind="stable")
     offsets = offsets_of(np.bincount(partition))
@@ -172,6 +213,8 @@ def _gather_partition(key: int, values: list[Any], timed: bool, work: str) -> An
     if key == _TALLIES:
         return values
     sequences = Sequences.from_events(pa.concat_tables(pa.table(files.unspill(path)) for path in values))
+    lengths = sequences.items.lengths
+    _check_user(sequences.user_ids[lengths.argmax()].as_py(), int(lengths.max()))
     if not timed:
         # Each event is then a moment of its own, numbered within its user.
         items = sequences.items

@@ -70,10 +70,10 @@ def test_a_folder_is_its_shards_without_their_writers_markers(tmp_path):
     ("name", "content", "cause"),
     [
         ("log.csv", BODY, "--columns"),
-        ("log.json", json.dumps(OBJECTS), "one object a line"),
+        ("log.json", json.dumps(OBJECTS[0]) + "\n{oops}\n", "line 2 .* no JSON object"),
         ("log.dat", CLEAN.replace(",", "::") + "u::i", "does not have 3 cells"),
-        ("log.xlsx", CLEAN, "as CSV"),
-        ("log.csv.xz", CLEAN, "cannot be read"),
+        ("log.tar.gz", CLEAN, "unpack it"),
+        ("log.parquet", CLEAN, "cannot be read"),
         ("log.csv", "user,item,date\nu,i,01/02/2024", "order is ambiguous"),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 
 from shortlist.jobs import UserError, prepare
 from shortlist.models.dataset import open_dataset
-from shortlist.pipelines.readers import blocks
+from shortlist.pipelines.readers import source
 from tests.helpers import by_user, random_events, stored_events, write_csv
 
 ROWS = random_events(users=12)
@@ -63,7 +63,7 @@ def test_events_a_millisecond_apart_keep_their_order(tmp_path):
 
 @pytest.mark.parametrize("shards", [1, 5])
 def test_equal_times_keep_file_then_row_order_under_any_sharding(tmp_path, shards, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 256)
     rows = [(user, item, 1_700_000_000) for user, item, _ in random_events()]
     files = [write_csv(tmp_path / "z.csv", rows[:200]), write_csv(tmp_path / "a.csv", rows[200:])]
     found = prepared(tmp_path, files, shards=shards)

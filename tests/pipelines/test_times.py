@@ -49,7 +49,7 @@ def test_a_named_unit_overrides_the_size_of_the_numbers():
     assert read(["5", "9000000001"], "ms") == [5 * 10**6, 9000000001 * 10**6]
 
 
-@pytest.mark.parametrize("bad", ["yesterday", "01/02/2024", "1.7E+09", "2024-13-01", "9" * 20])
+@pytest.mark.parametrize("bad", ["yesterday", "01/02/2024", "1.7E+09", "2024-13-01", "2024-03-31 25:00"])
 def test_an_unreadable_time_is_named_with_its_row(bad):
     with pytest.raises(UserError, match=r"data row 3 of log\.csv") as error:
         read(["1711886400", "2024-03-31", bad, "1711886401"])

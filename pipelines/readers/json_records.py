@@ -1,0 +1,151 @@
+"""JSON objects: one a line, in an array, or indented over several lines."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import batched, chain, islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json as arrow_json
+
+from shortlist.core.errors import UserError
+
+from . import limits
+from .nested import FieldPath, name_of
+from .source import SAMPLE_BYTES, Source, too_long
+
+_BLOCK_RECORDS = 1 << 18
+_SAMPLE_RECORDS = 1_000
+_BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]++|(?://|```)[^\r\n]*+[\r\n])*+")
+_ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+
+
+def _records(path: str, chunks: Iterator[str], lines: int = 1) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each object, with its length in characters. `lines` is the number of the first line."""
+    decode, text = json.JSONDecoder(strict=False).raw_decode, ""
+    for chunk in chain(chunks, [None]):
+        text, position = text + (chunk or ""), 0
+        while (between := _BETWEEN_RECORDS.match(text, position)) and (start := between.end()) < len(text):
+            try:
+                record, position = decode(text, start)
+            except (ValueError, RecursionError) as error:
+                # An object that is only cut off by the chunk's end fails on the chunk's last line.
+                if chunk is not None and text.find("\n", getattr(error, "pos", 0), -1) < 0:
+                    break
+                record = None
+            if not isinstance(record, dict):
+                line = lines + text.count("\n", 0, start)
+                raise UserError(f"The text on line {line} of {path} is no JSON object; correct or remove it.")
+            yield record, position - start
+        position = start if between else position
+        lines, text = lines + text.count("\n", 0, position), text[position:]
+        if len(text) > limits.LINE_BYTES:
+            raise too_long(path)
+
+
+def _note_fields(value: Any, path: FieldPath, in_list: bool, kinds: dict[FieldPath, set[type]]) -> None:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _note_fields(inner, (*path, key), in_list, kinds)
+    elif isinstance(value, list):
+        for inner in value[:_SAMPLE_RECORDS]:
+            _note_fields(inner, path, True, kinds)
+    else:
+        kinds.setdefault(path, set()).add(list if in_list else type(value))
+
+
+def _text_at(value: Any, path: FieldPath) -> Any:
+    """The field as text, or as a flat list of texts if there are lists on the way to it."""
+    if isinstance(value, list):
+        found = [_text_at(inner, path) for inner in value]
+        return [text for each in found for text in (each if isinstance(each, list) else [each])]
+    if isinstance(value, dict):
+        if path:
+            return _text_at(value.get(path[0]), path[1:])
+        is_wrapper = len(value) == 1 and next(iter(value)).startswith("$")
+        return _text_at(next(iter(value.values())), path) if is_wrapper else None
+    if path or value is None or value != value:
+        return None
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return str(int(value))
+    return value if isinstance(value, str) else str(value).lower()
+
+
+def _column(cells: Sequence[Any]) -> pa.Array:
+    if not any(isinstance(cell, list) for cell in cells):
+        return pa.array(cells, pa.string())
+    lists = [cell if cell is None or isinstance(cell, list) else [cell] for cell in cells]
+    return pa.array(lists, pa.large_list(pa.string()))
+
+
+@dataclass(frozen=True)
+class JsonRecords:
+    """Reads the fields at `paths`. Arrow parses the lines that it can, and Python's `json` all the rest."""
+
+    paths: list[FieldPath]
+    types: list[pa.DataType | None]
+    """Of each field that lies at the top and keeps one type. Arrow would read an id like a date as a date."""
+    one_a_line: bool
+
+    @classmethod
+    def open(cls, source: Source) -> JsonRecords:
+        """Finds the fields in the first records."""
+        kinds: dict[FieldPath, set[type]] = {}
+        seen = 0
+        for record, length in _records(source.path, source.characters(SAMPLE_BYTES)):
+            _note_fields(record, (), False, kinds)
+            if (seen := seen + length) > SAMPLE_BYTES:
+                break
+        if not kinds:
+            raise UserError(f"{source.path} is empty; give a file with some JSON objects.")
+        by_name: dict[str, tuple[FieldPath, pa.DataType | None]] = {}
+        for path, found in islice(kinds.items(), limits.COLUMNS):
+            found -= {type(None)}
+            is_simple = len(path) == 1 and len(found) == 1 and name_of(path) not in by_name
+            unwrapped = path[:1] + tuple(key for key in path[1:] if not key.startswith("$"))
+            by_name[name_of(path)] = unwrapped, _ARROW_TYPES.get(found.pop()) if is_simple else None
+        first_lines = next(source.characters(SAMPLE_BYTES)).split("\n", 2)[:2]
+        one_a_line = all(line[:1] in "{" and line.rstrip()[-1:] in "}" for line in first_lines)
+        return cls([path for path, _ in by_name.values()], [kind for _, kind in by_name.values()], one_a_line)
+
+    def read(
+        self, source: Source, positions: Sequence[int], size: int | None = None
+    ) -> Iterator[list[pa.Array]]:
+        if size or not self.one_a_line:
+            records = _records(source.path, replace(source, stop=None).characters(size))
+            if not source.start:
+                yield from self._by_python(records, positions, _SAMPLE_RECORDS if size else _BLOCK_RECORDS)
+            return
+        line = 1
+        for chunk in source.text():
+            if columns := self._by_arrow(chunk, positions):
+                yield columns
+            else:
+                records = _records(source.path, iter([chunk.decode(errors="surrogateescape")]), line)
+                yield from self._by_python(records, positions, _BLOCK_RECORDS)
+            line += chunk.count(b"\n")
+
+    def _by_python(
+        self, records: Iterator[tuple[dict[str, Any], int]], positions: Sequence[int], rows: int
+    ) -> Iterator[list[pa.Array]]:
+        paths = [self.paths[position] for position in positions]
+        cells = ([_text_at(record, path) for path in paths] for record, _ in records)
+        for block in batched(cells, rows, strict=False):
+            yield list(map(_column, zip(*block, strict=True)))
+
+    def _by_arrow(self, text: bytes, positions: Sequence[int]) -> list[pa.Array] | None:
+        types = {self.paths[position][0]: self.types[position] for position in positions}
+        if any(kind is None for kind in types.values()):
+            return None
+        try:
+            table = arrow_json.read_json(
+                pa.BufferReader(text),
+                arrow_json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+                arrow_json.ParseOptions(pa.schema(types), unexpected_field_behavior="ignore"),
+            )
+            table.validate(full=True)
+        except pa.ArrowInvalid:
+            return None
+        return [table[self.paths[position][0]].combine_chunks() for position in positions]
