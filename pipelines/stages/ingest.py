@@ -47,6 +47,10 @@ _REASONS = {
     "return": "returns",
     "impossible_time": "with an impossible time",
     "duplicate_file": "in a second copy of a file",
+    "flooding_user": "of users who flood the log",
+    "scripted_user": "of users who look scripted",
+    "copied_event": "copies of other rows",
+    "excess_repeat": "excess repeats of an item",
     "rare_item": "of items below --min-item-events",
     "rare_user": "of users below --min-user-events",
 } | {f"no_{role}": f"with no {role}" for role in ("user", "item", "time")}
