@@ -10,7 +10,7 @@ from shortlist.core.errors import UserError
 from shortlist.core.id_lists import first_cell, read_id_lines
 from shortlist.core.vocabulary import Vocabulary
 
-from .retrieval.retriever import Allowed
+from .retrieval.filters import Allowed
 from .stamps import stamp_of
 
 logger = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from shortlist.core.publishing import local_path
 from shortlist.jobs.cli.logs import log_to_stderr
 from shortlist.jobs.cli.process import tune_for_serving, tune_for_start_up
 from shortlist.jobs.paths import PathLike
-from shortlist.serving.release import live_release, require_tensorflow
+from shortlist.serving.release import require_tensorflow
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -70,15 +70,15 @@ def serve(
     from shortlist.serving.encoders.tf_serving import TfServing
     from shortlist.serving.http.app import Settings
     from shortlist.serving.http.metrics import SHARED_FOLDER
+    from shortlist.serving.http.reloading import verify_live_release
 
     if min(workers, queue) < 1 or not 0 < deadline < 3_600:
         raise UserError("--workers, --queue and --deadline must be above 0, and --deadline under an hour.")
     token = _checked_token(token) if auth else None
-    settings = Settings(
-        local_path(releases), Path(blocklist) if blocklist else None, tf_serving, deadline, queue, token
-    )
-    # A worker cannot report a mistake in one sentence, so all that it will read is tried here.
-    _, manifest = live_release(settings.releases)
+    # A worker cannot report a mistake in one sentence, so all that it will read is tried here first.
+    folder, blocked = local_path(releases), Path(blocklist) if blocklist else None
+    live = verify_live_release(folder)
+    settings, manifest = Settings(folder, blocked, tf_serving, deadline, queue, token, live), live.manifest
     if tf_serving:
         TfServing(tf_serving, deadline)
     elif manifest.history:

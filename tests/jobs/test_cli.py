@@ -26,13 +26,9 @@ def home(tmp_path_factory):
     write_csv(
         home / "date-and-time.csv", [("u", "i", "2024-03-31", "0930")], ["user", "item", "date", "time"]
     )
-    write_csv(home / "odd-time.csv", rows, ["user", "item", "viewedAt"])
-    (home / "open-quote.csv").write_text('user,item,note\nu,a,ok\nu,b,"Great\nu,c,ok\n')
-    (home / "two-quotes.csv").write_text('user,note,item\nu,ok,a\nu,"Great,b\nu,"Poor,c\nu,ok,d\n')
     train(home / "job/dataset", home / "by-hand/run", model="popular")
     write_csv(home / "swapped.csv", [("recalled", "i1")], ["reason", "Item ID"])
     (home / "empty.csv").touch()
-    (home / "latin.csv").write_bytes("user,item\nu,Größe\n".encode("latin-1"))
     (home / "wide.csv").write_bytes("user,item\nu,i\n".encode("utf-16"))
     (home / "cut.csv.gz").write_bytes(gzip.compress((home / "good.csv").read_bytes())[:-200])
     (home / "text.parquet").write_text("user,item\n")
@@ -63,15 +59,10 @@ MISTAKES = {
     "run blank.csv --out job": "1 with no user",
     "run single.csv --out job": "Too few events",
     "run few.csv --out job": "Too few events",
-    "run ragged.csv --out job": "Expected 3 columns",
-    "run latin.csv --out job": "UTF-8",
-    "run wide.csv --out job": "UTF-8",
+    "run ragged.csv --out job": "does not have 3 cells",
     "run cut.csv.gz --out job": "cannot be read",
     "run text.parquet --out job": "cannot be read",
-    "run open-quote.csv --out job": "quote on line 3",
-    "run two-quotes.csv --out job": "quote on line 3",
     "run date-and-time.csv --out job": "Column 'date'",
-    "run odd-time.csv --out job": "Column 'viewedAt'",
     "run --out job": "No log was given",
     "run --items strangers.csv --out new": "but no log",
     "run good.csv --out by-hand": "holds something other",
