@@ -67,7 +67,7 @@ class _Candidates(NamedTuple):
     """[history terms, positions]: first each feature's evidence, and then its weighted value."""
     boosts: Floats
     base_scores: Floats
-    """Only of the items that the search found. They come first in the pool."""
+    """Only for the items that the search found, which come first in the pool."""
 
 
 @inlined
@@ -115,9 +115,8 @@ def _compute_features(ranker: LinearRanker, interests: Floats, candidates: _Cand
         values = candidates.history_terms[number]
         for position in range(len(boosts) if term.weight else 0):
             if values[position] and eligible[position]:
-                values[position] = term.weight * feature_value(
-                    term.feature, values[position], items[position]
-                )
+                value = feature_value(term.feature, values[position], items[position])
+                values[position] = term.weight * value
                 boosts[position] += values[position]
     for position in range(len(candidates.base_scores)):
         candidates.base_scores[position] = _base_score(ranker, interests, items[position])
