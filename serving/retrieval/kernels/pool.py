@@ -6,7 +6,7 @@ import numpy as np
 
 from shortlist.core.arrays import Ints
 
-from .compiling import compiled, inlined
+from .compiling import helper, inlined
 
 
 class Pool(NamedTuple):
@@ -18,7 +18,7 @@ class Pool(NamedTuple):
     """A hash table of positions, with linear probing; -1 is a free slot."""
 
 
-@compiled
+@helper
 def new_pool(capacity: int) -> Pool:
     slots = 4
     while slots < 3 * capacity:

@@ -10,7 +10,7 @@ import numpy as np
 
 from shortlist.core.arrays import Bools, Floats, Ints
 
-from .compiling import compiled, inlined
+from .compiling import compiled, helper, inlined
 from .pool import Pool, new_pool, position_of
 from .scoring import HistoryArrays, Rows, add_evidence, feature_value, model_score, most_candidates, row_of
 from .top_k import Heap, new_heap, pop_worst, push
@@ -78,7 +78,7 @@ def _history_capacity(ranker: LinearRanker, history: Ints) -> int:
     return count
 
 
-@compiled
+@helper
 def _find_candidates(
     ranker: LinearRanker, history: Ints, found: Ints, excluded: Ints, allowed: Bools
 ) -> _Candidates:

@@ -7,7 +7,7 @@ import numpy as np
 from shortlist.core.arrays import Floats, Ints, frozen
 from shortlist.core.ragged import Ragged
 
-from .compiling import compiled, inlined
+from .compiling import compiled, helper, inlined
 from .pool import Pool, new_pool, position_of
 
 
@@ -40,7 +40,7 @@ class HistoryArrays(NamedTuple):
     scale: np.float32
 
 
-@compiled
+@helper
 def row_of(rows: Rows, row: int) -> Ints:
     return rows.values[rows.offsets[row] : rows.offsets[row + 1]]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shortlist.core.arrays import Floats, Ints
 
-from .compiling import compiled, inlined
+from .compiling import compiled, helper, inlined
 
 
 class Heap(NamedTuple):
@@ -14,7 +14,7 @@ class Heap(NamedTuple):
     items: Ints
 
 
-@compiled
+@helper
 def new_heap(k: int) -> Heap:
     """Full of placeholders that any item beats: item -1, with a score of -inf."""
     return Heap(np.full(k, -np.inf, np.float32), np.full(k, -1, np.int32))
