@@ -8,24 +8,9 @@ import pyarrow.compute as pc
 
 from shortlist.core.arrays import Bools
 
-_NULL_WORDS = (
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "null",
-    "none",
-    "nil",
-    "\\n",
-    "-",
-    "?",
-    "unknown",
-    "undefined",
-)
-LIKE_NULL = sorted(
-    {form(word) for word in _NULL_WORDS for form in (str, str.upper, str.title)} | {"NaN", "NaT"}
-)
+_NULL_WORDS = r"na n/a #n/a #value! #ref! #div/0! <na> nan null none nil \n - ? unknown undefined"
+_LETTER_CASES = (str.lower, str.upper, str.title)
+LIKE_NULL = sorted({case(word) for word in _NULL_WORDS.split() for case in _LETTER_CASES} | {"NaN", "NaT"})
 """What programs and people write in a cell that has no value."""
 
 
@@ -41,7 +26,7 @@ def as_text(column: pa.Array) -> pa.Array:
     """Cells as text with no padding, and "" where one is empty. A stored whole number has no point."""
     column = plain_values(column)
     if pa.types.is_integer(column.type):
-        return column.cast(pa.string()).fill_null("")
+        return _without_nulls(column.cast(pa.string()))
     if pa.types.is_floating(column.type):
         # A data frame stores a column of whole numbers as floats once one of them is missing.
         column = pc.if_else(pc.is_nan(column), None, column.cast(pa.float64()))
@@ -57,7 +42,24 @@ def as_text(column: pa.Array) -> pa.Array:
     elif column.type in (pa.uuid(), pa.binary(16)):
         cells = getattr(column, "storage", column).to_pylist()
         column = pa.array([cell and str(uuid.UUID(bytes=cell)) for cell in cells], pa.string())
-    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+    column = column.cast(pa.string())
+    return _without_nulls(column if all_bytes(column).isalnum() else pc.utf8_trim_whitespace(column))
+
+
+def _without_nulls(texts: pa.Array) -> pa.Array:
+    return texts.fill_null("") if texts.null_count else texts
+
+
+def all_bytes(texts: pa.Array) -> bytes:
+    """The cells end to end, for a quick test that can spare a slow one. A slice gives its whole column's."""
+    return bytes(texts.buffers()[2] or b"")
+
+
+def is_like_null(texts: pa.Array) -> Bools:
+    """Which cells hold a word such as NA or null."""
+    if all_bytes(texts).isdigit():
+        return np.zeros(len(texts), bool)
+    return np.asarray(pc.is_in(texts, pa.array(LIKE_NULL)))
 
 
 def matches(texts: pa.Array, pattern: str) -> Bools:

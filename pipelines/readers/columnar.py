@@ -1,11 +1,14 @@
 """Parquet files, and tables in memory."""
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import IO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shortlist.core.errors import UserError
@@ -16,6 +19,7 @@ from .source import Source, check_expansion
 
 BLOCK_ROWS = 1 << 21
 SAMPLE_ROWS = 2_000
+_SMALL_FILE_BYTES = 16 << 20
 ROW_BYTES = 16
 """The least that a row takes once it is read, however well its file packs it."""
 
@@ -26,7 +30,21 @@ def _opened(source: Source) -> Iterator[pq.ParquetFile]:
         if not stream.seekable():
             raise UserError(f"{source.path} is a Parquet file that was compressed again; unpack it first.")
         # In nanoseconds, Spark's INT96 form of 9999-12-31 would wrap around to a plausible date.
-        yield pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
+        yield pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", read_dictionary=_texts_if_small(stream))
+
+
+def _texts_if_small(stream: IO[bytes]) -> list[str]:
+    """The columns to read as dictionaries, so that a long text in every row is measured before it is copied."""
+    stream.seek(0, io.SEEK_END)
+    if stream.tell() > _SMALL_FILE_BYTES:
+        return []
+    return [field.name for field in pq.read_schema(stream) if field.type in (pa.string(), pa.binary())]
+
+
+def _unpacked_bytes(column: pa.Array) -> int:
+    if pa.types.is_dictionary(column.type) and column.type.value_type in (pa.string(), pa.binary()):
+        return int(pc.sum(pc.binary_length(column.dictionary).take(column.indices), min_count=0).as_py())
+    return int(column.nbytes)
 
 
 @dataclass(frozen=True)
@@ -76,6 +94,6 @@ class Columnar:
             ]
             unpacked = 0
             for block in file.iter_batches(rows, in_range, names) if in_range else ():
-                unpacked += block.nbytes
+                unpacked += sum(map(_unpacked_bytes, block.columns))
                 check_expansion(source.path, sum(sizes), unpacked)
                 yield block

@@ -21,6 +21,7 @@ SEPARATORS = ("::", ",", ";", "\t", "|")
 HEADER_LINES = 20
 _UNIT_SEPARATOR = b"\x1f"
 """Stands in for a separator of several bytes, since Arrow takes only one."""
+_IRREGULAR_SPACES = (b"\t", b"  ", b" \n", b"\n ", b" \r", b"\r ")
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n)")
 
 
@@ -29,7 +30,7 @@ def _is_one_byte(separator: str) -> bool:
 
 
 def _with_one_byte_separator(text: bytes, separator: str) -> bytes:
-    if separator == SPACES:
+    if separator == SPACES and (text[:1] == b" " or any(odd in text for odd in _IRREGULAR_SPACES)):
         return b"\n".join(_UNIT_SEPARATOR.join(line.split()) for line in text.splitlines()) + b"\n"
     return text if _is_one_byte(separator) else text.replace(separator.encode(), _UNIT_SEPARATOR)
 

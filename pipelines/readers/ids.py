@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from shortlist.core.errors import UserError
 
 from . import limits
-from .cells import as_text, matches, plain_values
+from .cells import all_bytes, as_text, matches, plain_values
 
 _POINT_ZERO = r"^(-?\d+)\.0+$"
 _SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d)", re.IGNORECASE)
@@ -54,7 +54,7 @@ def check_id_texts(ids: pa.Array, name: str, path: str) -> None:
             f"Column {name} of {path} has an id of over {limits.ID_BYTES:,} bytes, which is the limit; "
             "check that it is the column of ids."
         )
-    if not _has_byte(ids, b"+"):
+    if b"+" not in all_bytes(ids):
         return
     for text in pc.unique(ids.filter(matches(ids, r"^\d[\d.,]*E\+"))).to_pylist():
         if (parts := _SCIENTIFIC.fullmatch(text)) and len(parts[1] or "") < int(parts[2]):
@@ -64,14 +64,9 @@ def check_id_texts(ids: pa.Array, name: str, path: str) -> None:
             )
 
 
-def _has_byte(texts: pa.Array, byte: bytes) -> bool:
-    """A quick test, which may also say yes for a byte that lies outside this slice of a column."""
-    return byte in bytes(texts.buffers()[2] or b"")
-
-
 def point_zero_forms(ids: pa.Array) -> Counter[str]:
     """How many of the ids are written as `7.0` is ("with"), and how many are not ("without")."""
-    count = int(matches(ids, _POINT_ZERO).sum()) if _has_byte(ids, b".") else 0
+    count = int(matches(ids, _POINT_ZERO).sum()) if b"." in all_bytes(ids) else 0
     return +Counter({"with": count, "without": len(ids) - count})
 
 

@@ -93,6 +93,7 @@ def item_labels(items: Table | None, item_ids: pa.ChunkedArray) -> dict[str, Any
         rows = match_ids(pa.chunked_array(item_ids).combine_chunks(), table["item"].combine_chunks())
         for role in roles:
             labels = pc.utf8_normalize(table[role].combine_chunks().take(rows), "NFC")
+            labels = pc.utf8_trim(pc.replace_substring(labels, "\N{NO-BREAK SPACE}", " "), "\0")
             columns[role] = labels if role == "title" else _category_lists(labels, items)
     return columns
 

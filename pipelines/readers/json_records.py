@@ -26,7 +26,7 @@ def _records(path: str, chunks: Iterator[str], lines: int = 1) -> Iterator[tuple
     """Each object, with its length in characters. `lines` is the number of the first line."""
     decode, text = json.JSONDecoder(strict=False).raw_decode, ""
     for chunk in chain(chunks, [None]):
-        text, position = text + (chunk or ""), 0
+        text, position = text + ("\n" if chunk is None else chunk), 0
         while (between := _BETWEEN_RECORDS.match(text, position)) and (start := between.end()) < len(text):
             try:
                 record, position = decode(text, start)

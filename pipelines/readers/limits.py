@@ -8,7 +8,7 @@ USER_EVENTS = 5_000_000
 
 EXPANSION = 200
 """How many times its own size a file may unpack to. Real logs unpack to 3 to 50 times theirs."""
-FREE_EXPANSION_BYTES = 256 << 20
+FREE_EXPANSION_BYTES = 100 << 20
 """Up to this unpacked size, any expansion is allowed."""
 
 WORKBOOK_MEMORY_BYTES = 4 << 30

@@ -13,7 +13,7 @@ from shortlist.core.arrays import Bools
 from shortlist.core.errors import UserError
 from shortlist.pipelines.options import LogOptions
 
-from .cells import LIKE_NULL, as_text, plain_values
+from .cells import as_text, is_like_null, plain_values
 from .conditions import Condition
 from .dates import IMPOSSIBLE, DateOrder
 from .ids import check_id_texts, check_ids, point_zero_forms, without_point_zero
@@ -107,7 +107,9 @@ class RowReader:
             role, passes = where_role(number), np.ones(len(keep), bool)
             as_ids = [ids[each] for each in ids if table.positions[each] == table.positions[role]]
             cells = as_ids[0] if as_ids else self._text(block[role])
-            passes[keep] = condition.holds(cells.filter(keep), bool(as_ids), table.path)
+            # A row with no item, such as a line of units or totals, is dropped below whatever it holds.
+            tested = keep & np.asarray(pc.not_equal(ids["item"], ""))
+            passes[tested] = condition.holds(cells.filter(tested), bool(as_ids), table.path)
             drop("failed_where", ~passes)
         for role in ("user", "item"):
             if role in ids and len(self._dropped_ids[role]):
@@ -162,19 +164,19 @@ class RowReader:
         has_value = keep & (np.asarray(pc.binary_length(written)) > 0)
         forms = point_zero_forms(written if has_value.all() else written.filter(has_value))
         if forms["with"]:
-            forms["without"] -= int((keep & np.asarray(pc.is_in(written, pa.array(LIKE_NULL)))).sum())
+            forms["without"] -= int((keep & is_like_null(written)).sum())
         self.tally.id_forms.setdefault(role, Counter()).update(forms)
         return without_point_zero(written) if role in self._conventions.float_ids else written
 
-    def _time_cells(self, block: dict[str, pa.Array]) -> tuple[pa.Array, pa.Array]:
+    def _time_cells(self, block: dict[str, pa.Array]) -> tuple[pa.Array, Bools]:
         """The time of each row as the file has it, and whether it is missing."""
         cells = plain_values(joined([block[role] for role in TIME_ROLES if role in block]))
         kind = cells.type
         is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
         if pa.types.is_temporal(kind) or is_number:
-            return cells, pc.is_null(cells, nan_is_null=True)
+            return cells, np.asarray(pc.is_null(cells, nan_is_null=True))
         cells = self._text(cells)
-        return cells, pc.is_in(cells, pa.array(["", *LIKE_NULL]))
+        return cells, is_like_null(cells) | np.asarray(pc.equal(cells, ""))
 
     def _note(self, events: pa.RecordBatch) -> None:
         tally = self.tally
@@ -185,7 +187,7 @@ class RowReader:
             tally.time_range = [min(times), max(times)]
         for role in ("user", "item") if self._nulls is None else ():
             ids = events[role]
-            for found in pc.value_counts(ids.filter(pc.is_in(ids, pa.array(LIKE_NULL)))).to_pylist():
+            for found in pc.value_counts(ids.filter(is_like_null(ids))).to_pylist():
                 tally.like_null[f"{role} {found['values']}"] += found["counts"]
 
 

@@ -6,6 +6,7 @@ import logging
 import lzma
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -128,11 +129,22 @@ class Source:
                     yield from self._lines_in_range(stream, size)
                     return
                 stream.seek(0)
-            unpacked = 0
+            unpacked, measured = 0, packed_size is None
             while not self.start and (chunk := stream.read(size)):
                 unpacked += len(chunk)
                 check_expansion(self.path, packed_size or unpacked, unpacked)
+                if not measured and packing_ratio(chunk) > limits.EXPANSION / 2:
+                    self._measure()
+                    measured = True
                 yield chunk
+
+    def _measure(self) -> None:
+        """Refuses a file that unpacks to too much, far sooner than parsing it up to the limit would."""
+        with self.unpacked() as (stream, packed_size):
+            unpacked = 0
+            while chunk := stream.read(SAMPLE_BYTES):
+                unpacked += len(chunk)
+                check_expansion(self.path, packed_size or unpacked, unpacked)
 
     def _lines_in_range(self, stream: IO[bytes], size: int) -> Iterator[bytes]:
         stream.seek(max(0, self.start - 1))
@@ -159,6 +171,12 @@ class Source:
                 decode = decode or codecs.getincrementaldecoder(encoding)().decode
                 chunk = decode(chunk).encode()
             yield chunk if number else chunk.removeprefix(codecs.BOM_UTF8)
+
+
+def packing_ratio(content: bytes) -> float:
+    """How many times smaller gzip makes the end of `content`."""
+    end = content[-SAMPLE_BYTES // 8 :]
+    return len(end) / len(zlib.compress(end))
 
 
 def too_long(path: str) -> UserError:

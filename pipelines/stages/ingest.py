@@ -1,7 +1,6 @@
 """The pass that reads the log, shuffles it by user and sorts each user's events."""
 
 import math
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +25,7 @@ from shortlist.pipelines.readers.formats import is_compressed
 from shortlist.pipelines.readers.log_files import open_log, without_copies
 from shortlist.pipelines.readers.returns import RETURN_ROLES
 from shortlist.pipelines.readers.rows import ID_ROLES, Conventions, RowReader, Tally
-from shortlist.pipelines.readers.source import SAMPLE_BYTES
+from shortlist.pipelines.readers.source import SAMPLE_BYTES, packing_ratio
 from shortlist.pipelines.readers.tables import Table
 from shortlist.pipelines.readers.time_column import TIME_ROLES
 from shortlist.pipelines.runner import Passes
@@ -44,7 +43,7 @@ _REASONS = {
     "failed_where": "that fail --where",
     "listed_user": "of users in --drop-users",
     "listed_item": "of items in --drop-items",
-    "return": "returns",
+    "return": "for a return",
     "impossible_time": "with an impossible time",
     "duplicate_file": "in a second copy of a file",
     "flooding_user": "of users who flood the log",
@@ -116,7 +115,7 @@ def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log
 
 
 def describe_dropped(dropped: Mapping[str, int]) -> str:
-    """Such as "3 returns, 1 with no user"."""
+    """Such as "3 for a return, 1 with no user"."""
     words = {reason: _REASONS.get(reason, f"as '{reason.replace('_', ' ')}'") for reason in dropped}
     return ", ".join(f"{rows:,} {words[reason]}" for reason, rows in dropped.items())
 
@@ -152,8 +151,8 @@ def _text_bytes(table: Table, sizes: Mapping[str, int]) -> float:
     if isinstance(table.reader, Columnar):
         return max(usual, table.reader.rows * ROW_BYTES / 2)
     with table.source.unpacked() as (stream, packed_size):
-        start = stream.read(SAMPLE_BYTES // 4) if packed_size else b""
-    return max(usual, size * len(start) / len(zlib.compress(start)) / 2)
+        start = stream.read(SAMPLE_BYTES // 8) if packed_size else b""
+    return max(usual, size * packing_ratio(start) / 2)
 
 
 def _spill_dropped_ids(work: str, options: LogOptions) -> str:
@@ -216,7 +215,9 @@ def _by_partition(
 def _gather_partition(key: int, values: list[Any], timed: bool, work: str) -> Any:
     if key == _TALLIES:
         return values
-    sequences = Sequences.from_events(pa.concat_tables(pa.table(files.unspill(path)) for path in values))
+    # In the order of the input, the events are the quickest to sort.
+    paths = sorted(values, key=files.natural_order)
+    sequences = Sequences.from_events(pa.concat_tables(pa.table(files.unspill(path)) for path in paths))
     lengths = sequences.items.lengths
     _check_user(sequences.user_ids[lengths.argmax()].as_py(), int(lengths.max()))
     if not timed:

@@ -5,6 +5,7 @@ import pytest
 from shortlist.jobs import UserError, prepare
 from shortlist.models.dataset import open_dataset
 from tests.helpers import by_user, random_events, stored_events, write_csv
+from tests.pipelines.logs import read_items, read_log
 
 HEADER = ["visit", "user", "item", "Unit Count", "event"]
 ROWS = [
@@ -87,3 +88,45 @@ def test_an_item_file_with_no_header_takes_its_own_columns(tmp_path):
         {"title": '"Fantômas": À l\'ombre', "category": "Crime|Drama"},
         {"title": "Bank", "category": None},
     ]
+
+
+@pytest.mark.parametrize(
+    ("column", "bought", "returned"),
+    [
+        ("Quantity", "1", "-1"),
+        ("qty", "2,5", "(1)"),
+        ("Net amount", "$3.50", "-$3.50"),
+        ("event", "buy", "Refund"),
+        ("is_return", "false", "TRUE"),
+    ],
+)
+def test_a_return_is_no_purchase(tmp_path, column, bought, returned):
+    log = write_csv(
+        tmp_path / "log.csv",
+        [("u", "a", bought), ("u", "b", bought), ("u", "a", returned)],
+        ["user", "item", column],
+    )
+    assert read_log(log) == ({"u": [("a", None), ("b", None)]}, {"return": 1})
+
+
+def test_where_brings_returns_back_only_by_asking_for_them(tmp_path):
+    log = write_csv(
+        tmp_path / "log.csv", [("u", "a", 1), ("u", "b", -1), ("u", "c", 500)], ["user", "item", "quantity"]
+    )
+    assert read_items(log, where="quantity<100") == {"u": ["a"]}
+    assert read_items(log, where="quantity<0") == {"u": ["b"]}
+
+
+@pytest.mark.parametrize(
+    "prices", [("2,5", "3,75", "1.234"), ("2.5", "3.75", "1,234"), ("2,5", "3,75", "1 234,00 €")]
+)
+def test_where_reads_decimal_commas_and_marks_between_thousands(tmp_path, prices):
+    log = write_csv(tmp_path / "log.csv", zip("uuu", "abc", prices, strict=True), ["user", "item", "price"])
+    assert read_items(log, where="price>3") == {"u": ["b", "c"]}
+
+
+def test_a_comma_of_unknown_meaning_is_refused_only_where_it_matters(tmp_path):
+    log = write_csv(tmp_path / "log.csv", [("u", "a", "1,234")], ["user", "item", "price"])
+    assert read_items(log, where="price>0") == {"u": ["a"]}
+    with pytest.raises(UserError, match="'1,234'"):
+        read_items(log, where="price>3")

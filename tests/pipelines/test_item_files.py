@@ -1,0 +1,65 @@
+import json
+import logging
+
+import pytest
+
+from shortlist.jobs import UserError, prepare
+from tests.pipelines.logs import read_labels, saved
+
+KITE = [("Red kite", "Toys|Kites")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps({"asin": "1", "title": "Red kite", "categories": ["Toys", "Kites"]}),
+        json.dumps([{"id": 1, "name": "Red kite", "categories": [["Toys"], ["Kites"]]}]),
+        "item_id:token\tmovie_title:token_seq\tgenre:token_seq\n1\tRed kite\tToys Kites\n",
+        "item_id,title,categories\n1,Red kite,\"['Toys', 'Kites']\"\n",
+        "product_id,category_id,category_code,name\n1,9001,Toys|Kites,Red kite\n",
+        "item_id,category,department,title\n1,17,Toys|Kites,Red kite\n",
+        "item_id,title,category\n1,,\n1,Red kite,Toys|Kites\n1,Blue kite,Toys\n",
+        "item_id,title,category\n1.0,Red kite,Toys|Kites\n",
+        "item_id,title,category\n001,Red\N{NO-BREAK SPACE}kite,Toys|Kites\n",
+    ],
+)
+def test_labels_are_found_in_the_forms_that_catalogues_have(tmp_path, content):
+    assert read_labels(saved(tmp_path / "items", content), ["1"]) == KITE
+
+
+def test_a_title_keeps_quotes_that_are_part_of_it(tmp_path):
+    titles = ['"Lucky" Joe Band', '"Half a tale', "Gamma", 'Disc 12"']
+    items = saved(
+        tmp_path / "items.tsv",
+        "item_id\ttitle\n" + "".join(f"{at}\t{title}\n" for at, title in enumerate(titles)),
+    )
+    assert [title for title, _ in read_labels(items, list("0123"))] == titles
+
+
+def test_an_id_takes_no_label_from_another_that_the_log_keeps_distinct(tmp_path):
+    items = saved(tmp_path / "items.csv", "item_id,title\n7,Seven\n")
+    assert read_labels(items, ["7.0", "7", "007"]) == [(None, None), ("Seven", None), (None, None)]
+
+
+def test_the_refusal_names_the_options_that_pick_the_labels(tmp_path):
+    items = saved(tmp_path / "items.csv", "item_id^Artikel^Gruppe\n1^Red kite^Toys|Kites\n")
+    with pytest.raises(UserError, match=r"Artikel, Gruppe.* --title-col or --category-col"):
+        read_labels(items, ["1"], separator="^")
+    assert read_labels(items, ["1"], separator="^", title_col="artikel", category_col="Gruppe") == KITE
+
+
+def test_prepare_ends_with_an_account_of_what_it_understood(tmp_path, caplog):
+    rows = "".join(f"u,i{k},2024-03-0{k},{k - 2}\n" for k in range(1, 10))
+    log = saved(tmp_path / "log.csv", f"customer,sku,sold,qty\n{rows}")
+    items = saved(tmp_path / "items.csv", "sku,name\ni2,Tea\n")
+    with caplog.at_level(logging.INFO, "shortlist"):
+        manifest = prepare(log, tmp_path / "dataset", items=items, split="none")
+    assert (manifest.rows, manifest.kept, manifest.dropped) == (9, 8, {"return": 1})
+    for part in (
+        "user = customer, item = sku, time = sold",
+        "2024-03-02T00:00:00Z to 2024-03-09T00:00:00Z",
+        "1 for a return",
+        "1 of 8 items (12%)",
+        "title = name",
+    ):
+        assert part in caplog.text
