@@ -1,7 +1,8 @@
 """From files of events to a dataset: the passes, in order."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,23 +13,40 @@ from . import files
 from .inputs import Inputs
 from .options import PrepareOptions
 from .readers.items import open_item_file
-from .readers.times import DAY, format_time, parse_time
+from .readers.times import format_time, parse_time
 from .runner import Passes
-from .stages.counts import count_partition, find_present, write_vocabulary
+from .stages.cleaning.rules import clean
+from .stages.cleaning.survey import Survey
+from .stages.counts import FIRST_CALENDAR_TIME, count_partition, find_present, write_vocabulary
 from .stages.graphs import item_ranges, write_graphs
 from .stages.ingest import Log, ingest
 from .stages.records import write_partition, write_tfds_metadata
 from .stages.splits import SplitRule, find_cutoff
-from .stages.thinning import thinned
 from .staging import fingerprint, intact, publish, staging
 
 logger = logging.getLogger(__name__)
 
 MIN_SCORED_USERS = 500
 """`auto` does not split by time where that would leave fewer users to score."""
-_PLAUSIBLE_TIME = 3 * 365 * DAY
+_CLEANING_VERSION = 1
+"""Part of a dataset's recipe, so that one made under other cleaning rules is not reused."""
 
 type Summaries = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class NewEvents:
+    """Asks for a split by time that holds out only events after `time`, and leaves `test_users` to test on."""
+
+    time: int
+    test_users: int
+    all_held_out: bool = False
+    """Whether to hold out every later event, even if that is more than the usual tenth of the log."""
+
+
+def read_log(passes: Passes, inputs: Inputs, options: PrepareOptions) -> tuple[Log, Survey]:
+    """Reads, sorts and cleans the log into `passes.work`. Any number of datasets can be built from it."""
+    return clean(passes, ingest(passes, inputs.sources, options), options)
 
 
 def build_dataset(
@@ -37,15 +55,25 @@ def build_dataset(
     options: PrepareOptions,
     beam_options: Sequence[str] = (),
     *,
+    shared_log: Callable[[], Log] | None = None,
     min_targets: int = 0,
-    after: int | None = None,
-    min_users: int = 1,
+    new_events: NewEvents | None = None,
 ) -> DatasetManifest:
-    """Reuses the dataset in `out` if it has the same recipe.
+    """Builds the dataset in `out`, unless the one there was made from the same inputs and options.
 
-    With `after`, the split is by time, and holds out nothing from that time or before.
+    Args:
+        inputs: The log's files.
+        out: The dataset's folder or URL.
+        options: How to read and split the log.
+        beam_options: Beam's command-line options.
+        shared_log: Returns what `read_log` made of these inputs, if the caller builds several datasets.
+        min_targets: The fewest training targets that the caller can use.
+        new_events: Restricts which events are held out.
+
+    Raises:
+        TooFewEvents: If the split leaves too little to train or to test on.
     """
-    out, recipe = files.absolute(out), inputs.recipe(options, after)
+    out, recipe = files.absolute(out), inputs.recipe(options, new_events, _CLEANING_VERSION)
     items = open_item_file(options) if options.items else None
     with staging(out) as scratch:
         stored = intact(out, recipe)
@@ -53,17 +81,18 @@ def build_dataset(
             logger.info("%s is already prepared", out)
             return stored
         passes, folder = Passes(f"{scratch}/work", beam_options), f"{scratch}/dataset"
-        log = ingest(passes, inputs.sources, options)
-        log = thinned(passes, log, options.min_item_events, options.min_user_events)
-        rule, reason, summaries = _choose_split(passes, log, options, after)
-        _check_enough(log, rule, summaries, min_targets, min_users)
+        log = shared_log() if shared_log else read_log(passes, inputs, options)[0]
+        rule, reason, summaries = _choose_split(passes, log, options, new_events)
+        _check_enough(log, rule, summaries, min_targets, new_events.test_users if new_events else 1)
 
         write = partial(write_vocabulary, items=items, path=f"{folder}/{VOCABULARY}")
         [vocabulary] = passes.map("vocabulary", [summaries], write)
         if items and not vocabulary["described"]:
             raise UserError(f"{options.items} describes none of the log's items; check its id column.")
 
-        write_shard = partial(write_partition, rule=rule, shards=len(log.partitions), folder=folder)
+        write_shard = partial(
+            write_partition, rule=rule, shards=len(log.partitions), folder=folder, work=passes.work
+        )
         written = passes.map("records", list(enumerate(log.partitions)), write_shard)
         shards = [Shard(**result["shard"]) for result in written]
         write_tfds_metadata(folder, shards)
@@ -91,7 +120,7 @@ def build_dataset(
             graph_shards=len(ranges),
         )
         publish(folder, out, manifest)
-    if manifest.trained_through is not None and manifest.trained_through < _PLAUSIBLE_TIME:
+    if manifest.trained_through is not None and manifest.trained_through < FIRST_CALENDAR_TIME:
         logger.warning("Read as Unix times, the events predate 1973; their order is kept, but not their age")
     logger.info(
         f"Prepared {log.kept:,} events of {manifest.users:,} users; {manifest.items:,} items in training. "
@@ -105,7 +134,7 @@ def _each(summaries: Summaries, key: str) -> list[int]:
 
 
 def _choose_split(
-    passes: Passes, log: Log, options: PrepareOptions, after: int | None
+    passes: Passes, log: Log, options: PrepareOptions, new_events: NewEvents | None
 ) -> tuple[SplitRule, str, Summaries]:
     def attempt(rule: SplitRule, reason: str) -> tuple[SplitRule, str, Summaries]:
         present = None
@@ -113,8 +142,8 @@ def _choose_split(
             [present] = passes.map(
                 f"present-{rule.split}", [log.partitions], partial(find_present, rule=rule)
             )
-        count = partial(count_partition, rule=rule, present=present)
-        return rule, reason, passes.map(f"count-{rule.split}", log.partitions, count)
+        count = partial(count_partition, rule=rule, present=present, work=passes.work)
+        return rule, reason, passes.map(f"count-{rule.split}", list(enumerate(log.partitions)), count)
 
     split, seed = options.split, options.split_seed
     if options.cutoff:
@@ -126,17 +155,19 @@ def _choose_split(
 
     by_last = SplitRule("leave-one-out", valid_users=options.valid_users, seed=seed)
     if not log.timed:
-        if after is not None:
+        if new_events:
             raise TooFewEvents("The log has no times.")
         if split == "temporal":
             raise UserError("A temporal split needs times; name their column with --time-col.")
         return attempt(by_last, "the log has no times")
     if options.cutoff:
         cutoff = parse_time(options.cutoff, options.time_unit)
+    elif new_events and new_events.all_held_out:
+        cutoff = new_events.time
     else:
         [cutoff] = passes.map("cutoff", [log.partitions], partial(find_cutoff, events=log.kept))
-    if after is not None:
-        split, cutoff = "temporal", max(cutoff, after)
+    if new_events:
+        split, cutoff = "temporal", max(cutoff, new_events.time)
     by_time = SplitRule("temporal", cutoff, seed=seed)
     chosen = attempt(by_time, f"events after {format_time(cutoff)} are held out")
     scored = sum(_each(chosen[2], "valid") + _each(chosen[2], "test"))
@@ -153,15 +184,15 @@ def _check_enough(log: Log, rule: SplitRule, summaries: Summaries, min_targets: 
     elif rule.split == "ood":
         remedy = "give a log in which some users have ten or more events, at different times"
     if not _each(summaries, "latest"):
-        lack = "no event to train on"
+        shortfall = "no event to train on"
     elif rule.split != "none" and not (valid and test):
-        lack = "no user to validate or test on"
+        shortfall = "no user to validate or test on"
     elif rule.split != "none" and test < min_users:
-        lack = f"only {test} users to test on"
+        shortfall = f"only {test} users to test on"
     elif targets < min_targets:
-        lack = f"{targets} events to learn from, where {min_targets} are needed"
+        shortfall = f"{targets} events to learn from, where {min_targets} are needed"
     else:
         return
     raise TooFewEvents(
-        f"Too few events: the {rule.split} split of these {log.kept:,} leaves {lack}; {remedy}."
+        f"Too few events: the {rule.split} split of these {log.kept:,} leaves {shortfall}; {remedy}."
     )

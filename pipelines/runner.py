@@ -9,6 +9,7 @@ which not every runner gets right.
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -24,10 +25,11 @@ from . import files
 type Scatter = Callable[[Any], Iterable[tuple[int, Any]]]
 type Gather = Callable[[int, list[Any]], Any]
 
-# A mistake or a full disk travels as data: runners wrap, retry and log an exception, each in its own way.
+# A user's mistake or a full disk is passed on as a result under this key. Raised as an exception, it would be
+# wrapped, retried and logged by each runner in its own way.
 _MISTAKE = -1
 _MOST_THREADS = 4
-"""Each holds a partition in memory."""
+"""Each thread holds a partition in memory."""
 
 
 def pipeline_options(arguments: Sequence[str]) -> PipelineOptions:
@@ -71,7 +73,7 @@ class Passes:
                 | "Collect" >> beam.GroupByKey()
                 | "Write" >> beam.Map(_write, results_path)
             )
-        # Dask's runner connects anew for each pipeline, and never hangs up.
+        # Dask's runner opens a new connection for each pipeline, and never closes it.
         if client := getattr(pipeline.result, "client", None):
             client.close()
         try:
@@ -84,9 +86,12 @@ class Passes:
 
     def map(self, name: str, tasks: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
         """`function(task)` for each task, spread over the workers."""
-        if len(tasks) == 1 and not self.beam_options:
-            # The local runner would do it in this process too, after a tenth of a second of planning.
-            return [function(tasks[0])]
+        if len(tasks) <= _MOST_THREADS and not self.beam_options:
+            # The local runner would use threads of this process too, but plans for longer than few tasks take.
+            if len(tasks) == 1:
+                return [function(tasks[0])]
+            with ThreadPoolExecutor(cores()) as threads:
+                return list(threads.map(function, tasks))
         return self.shuffle(
             name, list(enumerate(tasks)), lambda task: [task], lambda _, values: function(values[0])
         )

@@ -206,7 +206,7 @@ class Job:
 
     def _prepare(self, stage: Path, options: PrepareOptions, after: int | None = None) -> Dataset:
         from shortlist.models.dataset import open_dataset
-        from shortlist.pipelines.prepare import build_dataset
+        from shortlist.pipelines.prepare import NewEvents, build_dataset
 
         with self._timed("prepare"):
             build_dataset(
@@ -215,8 +215,7 @@ class Job:
                 options,
                 self.beam_options,
                 min_targets=MIN_TARGETS if self.config.learns else 0,
-                after=after,
-                min_users=1 if after is None else FEWEST_TEST_USERS,
+                new_events=None if after is None else NewEvents(after, FEWEST_TEST_USERS),
             )
         self.folder.mark()
         return open_dataset(stage / "dataset")

@@ -6,31 +6,38 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shortlist.core.arrays import Bools
 from shortlist.core.vocabulary import HALF_LIVES, recent_column
 from shortlist.pipelines import files
 from shortlist.pipelines.readers.items import item_labels
 from shortlist.pipelines.readers.tables import Table
 from shortlist.pipelines.readers.times import DAY
 
-from .graphs import baskets
+from .graphs import count_users
+from .item_totals import spill_totals, sum_totals
 from .sequences import Sequences
 from .splits import SplitRule, latest_times
 
+FIRST_CALENDAR_TIME = 3 * 365 * DAY
+"""Times before 1973 are most likely counters, such as the numbers of baskets."""
 _STRAY_EVENTS = 20
+_DAILY_REPEATS = 3
+"""Recent popularity counts at most this many of a user's events on one item within a day."""
 
 
 def find_present(partitions: list[str], rule: SplitRule) -> int:
     """The time that popularity decays from: the last training event's, passing over a few strays.
 
-    One row dated a century ahead would otherwise leave every other event with no weight.
+    One row dated a month ahead would otherwise leave every other event with next to no weight.
     """
     training = (rule.divide(Sequences.load(path)).training_times.values for path in partitions)
     latest = latest_times(training, _STRAY_EVENTS + 1)
     return int(latest[latest <= latest.min() + 7 * DAY].max()) if len(latest) else 0
 
 
-def count_partition(path: str, rule: SplitRule, present: int | None) -> dict[str, Any]:
+def count_partition(task: tuple[int, str], rule: SplitRule, present: int | None, work: str) -> dict[str, Any]:
     """Spills the partition's counts by item, and returns a summary of how `rule` divides it."""
+    number, path = task
     sequences = Sequences.load(path)
     division = rule.divide(sequences)
     training = sequences.items.filter(division.trains)
@@ -41,16 +48,18 @@ def count_partition(path: str, rule: SplitRule, present: int | None) -> dict[str
     np.minimum.at(first, training.values, sequences.order[division.trains])
     columns = {
         "first": first,
-        "count": np.bincount(training.values, minlength=size),
-        "users": np.bincount(baskets(training, size).values, minlength=size),
+        "count": sequences.count_by_item(division.trains),
+        "users": count_users(training, size),
     }
     if present is not None:
         ages = np.maximum(float(present) - times, 0) / DAY
+        if present >= FIRST_CALENDAR_TIME:
+            ages[_in_bursts(sequences)[division.trains]] = np.inf
         for days in HALF_LIVES:
             decayed = np.bincount(training.values, np.exp2(-ages / days), size)
             columns[recent_column(days)] = decayed.astype(float)
     return {
-        "counts": files.spill(f"{path}-counts-{rule.split}", item_id=sequences.item_ids, **columns),
+        "counts": spill_totals(f"{work}/counts-{rule.split}-{number}", sequences, **columns),
         "users": len(sequences.user_ids),
         "targets": division.targets,
         "latest": int(times.max()) if len(times) else None,
@@ -62,14 +71,8 @@ def count_partition(path: str, rule: SplitRule, present: int | None) -> dict[str
 
 def write_vocabulary(summaries: list[dict[str, Any]], items: Table | None, path: str) -> dict[str, Any]:
     """Merges the partitions' counts. Equal counts keep the order in which the items first appeared."""
-    pending: list[pa.Table] = []
-    for summary in summaries:
-        table = pa.table(files.unspill(summary["counts"]))
-        pending.append(table.filter(pc.greater(table["count"], 0)))
-        # Merging at every partition would hash the whole vocabulary each time.
-        if sum(map(len, pending)) > 4 * len(pending[0]):
-            pending = [_summed(pending)]
-    merged = _summed(pending).sort_by([("count", "descending"), ("first", "ascending")]).drop_columns("first")
+    merged = sum_totals(summary["counts"] for summary in summaries).filter(pc.field("count") > 0)
+    merged = merged.sort_by([("count", "descending"), ("first", "ascending")]).drop_columns("first")
 
     columns = {"item_id": merged["item_id"]} | item_labels(items, merged["item_id"])
     for name in merged.column_names[1:]:
@@ -79,8 +82,11 @@ def write_vocabulary(summaries: list[dict[str, Any]], items: Table | None, path:
     return {"items": len(merged), "described": int(np.asarray(described).sum())}
 
 
-def _summed(tables: list[pa.Table]) -> pa.Table:
-    names = tables[0].column_names
-    totals = [(name, "min" if name == "first" else "sum") for name in names[1:]]
-    grouped = pa.concat_tables(tables).group_by("item_id", use_threads=False).aggregate(totals)
-    return grouped.select(["item_id", *(f"{name}_{total}" for name, total in totals)]).rename_columns(names)
+def _in_bursts(sequences: Sequences) -> Bools:
+    """The events that come less than a day after `_DAILY_REPEATS` others of their user and item."""
+    previous = sequences.previous_of_pair
+    events = earlier = np.arange(len(previous))
+    for _ in range(_DAILY_REPEATS):
+        earlier = previous[earlier]
+        events, earlier = events[earlier >= 0], earlier[earlier >= 0]
+    return sequences.mask(events[sequences.times[events] - sequences.times[earlier] < DAY])

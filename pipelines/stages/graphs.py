@@ -1,37 +1,42 @@
 """The item graphs, from training events, reduced one range of rows at a time.
 
 Pairs of events outnumber events some fifty to one, so they are never shuffled or spilled. A task reads
-the spilled sequences, keeps what lies near the items of its range, and counts pairs by a sparse product.
+the spilled sequences, keeps what lies near the items of its range, and sums the pairs of each item.
 """
-
-from collections.abc import Iterator
-from functools import reduce
-from operator import add
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from scipy import sparse
 
 from shortlist.core.arrays import Floats, Ints
 from shortlist.core.dataset import BASKET_EVENTS, CO_INTERACTION_KEPT, VOCABULARY, Graph, graph_name
-from shortlist.core.graphs import DISCOUNT, strongest
+from shortlist.core.graphs import DISCOUNT
 from shortlist.core.ragged import Ragged, offsets_of
 from shortlist.pipelines import files
+
+from .pair_sums import Contexts, sum_pairs
+from .sequences import stable_order
 
 NEIGHBOURS_KEPT = 100
 WINDOW, DISTANCE_DECAY, BACKWARD_SHARE = 10, 0.85, 0.2
 
 _RANGE_EVENTS = 1 << 20
-_EXCERPT_EVENTS = 1 << 25
-_WINDOW = np.arange(1, WINDOW + 1)
-_NEIGHBOUR_SHIFTS = np.concatenate([_WINDOW, -_WINDOW])
-_NEIGHBOUR_WEIGHTS = np.concatenate([DISTANCE_DECAY**_WINDOW, BACKWARD_SHARE * DISTANCE_DECAY**_WINDOW])
+_SHIFTS = np.arange(-WINDOW, WINDOW + 1)
+_NEIGHBOUR_WEIGHTS = DISTANCE_DECAY ** np.abs(_SHIFTS) * np.select(
+    [_SHIFTS < 0, _SHIFTS > 0], [BACKWARD_SHARE, 1]
+)
 
 
 def baskets(sequences: Ragged, items: int) -> Ragged:
     """The distinct items among each user's latest events."""
     matrix = sequences.last(BASKET_EVENTS).matrix(items)
     return Ragged(matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64))
+
+
+def count_users(sequences: Ragged, items: int) -> Ints:
+    """For each item, how many users have it among their latest events."""
+    return np.bincount(baskets(sequences, items).values, minlength=items)
 
 
 def spill_training(path: str, sequences: Ragged, items: int) -> str:
@@ -48,86 +53,86 @@ def item_ranges(counts: Ints) -> list[tuple[int, int]]:
 
 
 def write_graphs(task: tuple[int, tuple[int, int]], spills: list[str], folder: str) -> None:
+    """Writes one shard of every graph: the rows of one range of items."""
     shard, (low, high) = task
     vocabulary = files.read_parquet(f"{folder}/{VOCABULARY}", ["count", "users"])
-    counts, users = vocabulary["count"].to_numpy(), vocabulary["users"].to_numpy()
+    discounts = vocabulary["count"].to_numpy() ** -DISCOUNT
+    # Within a row, cosine ranks as count / sqrt(the column's users) does.
+    cosine = np.maximum(vocabulary["users"].to_numpy(), 1) ** -0.5
     span = range(low, high)
 
-    owner, windows = map(
-        np.concatenate, zip(*(_windows(_load(f"{path}-sequences"), span) for path in spills), strict=True)
-    )
-    events = sparse.csr_array(
-        (np.ones(len(owner)), (owner - low, np.arange(len(owner), dtype=np.int32))), (len(span), len(owner))
-    )
-    transition = events @ _weighted(windows[:, [0, len(_WINDOW)]], np.ones(2), len(counts))
-    neighbours = events @ _weighted(windows, _NEIGHBOUR_WEIGHTS, len(counts))
-    successors = events @ _weighted(windows[:, :1], np.ones(1), len(counts))
-    excerpts = _excerpts([f"{path}-baskets" for path in spills], span)
-    together = reduce(add, (_co_counts(excerpt, span, len(counts)) for excerpt in excerpts))
+    def write(
+        graph: Graph, contexts: Contexts, weights: Floats, scale: Floats, kept: int, loops: bool
+    ) -> None:
+        edges = _edges(contexts, weights, scale, kept, span, loops)
+        stream = pa.BufferOutputStream()
+        # Building a dictionary for the other columns would take longer than computing them.
+        pq.write_table(edges, stream, use_dictionary=["row"], write_statistics=False)
+        files.write_bytes(f"{folder}/{graph_name(graph, shard)}", stream.getvalue().to_pybytes())
 
-    # Within a row, cosine ranks as count / sqrt(the column's users) does.
-    cosine, discounts = np.maximum(users, 1) ** -0.5, counts**-DISCOUNT
-    graphs: dict[Graph, sparse.csr_array] = {
-        "transition": _without_loops(transition, low),
-        "co-interaction": strongest(_without_loops(together, low), cosine, CO_INTERACTION_KEPT),
-        "neighbours": strongest(neighbours, discounts, NEIGHBOURS_KEPT),
-        "successors": strongest(successors, discounts, NEIGHBOURS_KEPT),
-    }
-    for graph, matrix in graphs.items():
-        edges = matrix.sorted_indices().tocoo()
-        columns = {
-            "row": (edges.row + low).astype(np.int32),
-            "column": edges.col.astype(np.int32),
-            "value": edges.data.astype(np.float32),
-        }
-        files.write_parquet(f"{folder}/{graph_name(graph, shard)}", pa.table(columns))
+    windows = _windows([f"{path}-sequences" for path in spills], span)
+    write("neighbours", windows, _NEIGHBOUR_WEIGHTS, discounts, NEIGHBOURS_KEPT, loops=True)
+    write("successors", windows, 1.0 * (_SHIFTS == 1), discounts, NEIGHBOURS_KEPT, loops=True)
+    write("transition", windows, 1.0 * (np.abs(_SHIFTS) == 1), discounts, len(discounts), loops=False)
+    del windows
+    together = _shared_baskets([f"{path}-baskets" for path in spills], span)
+    write("co-interaction", together, np.ones(BASKET_EVENTS), cosine, CO_INTERACTION_KEPT, loops=False)
+
+
+def _edges(
+    contexts: Contexts, weights: Floats, scale: Floats, kept: int, span: range, loops: bool
+) -> pa.Table:
+    most = int(np.minimum(np.diff(contexts.offsets) * np.count_nonzero(weights), kept).sum())
+    columns, values = np.empty(most, np.int32), np.empty(most, np.float32)
+    excluded = np.full(len(span), -1) if loops else np.array(span)
+    offsets = sum_pairs(contexts, weights, scale, excluded, columns, values, kept)
+    arrays = values[: offsets[-1]], columns[: offsets[-1]], offsets.astype(np.int32)
+    matrix = sparse.csr_array(arrays, (len(span), len(scale)))
+    matrix.sort_indices()
+    edges = matrix.tocoo(copy=False)
+    return pa.table({"row": edges.row + np.int32(span.start), "column": edges.col, "value": edges.data})
 
 
 def _load(path: str) -> Ragged:
     return Ragged(**{name: np.asarray(array) for name, array in files.unspill(path).items()})
 
 
-def _positions(rows: Ragged, span: range) -> Ints:
-    return np.flatnonzero((rows.values >= span.start) & (rows.values < span.stop))
+def _occurrences(rows: Ragged, span: range) -> tuple[Ints, Ints]:
+    """Where the items of `span` are among the values, and in which rows."""
+    positions = np.flatnonzero((rows.values >= span.start) & (rows.values < span.stop))
+    return positions, np.searchsorted(rows.offsets, positions, "right") - 1
 
 
-def _excerpts(paths: list[str], span: range) -> Iterator[Ragged]:
-    """The rows that hold an item of `span`, in batches of bounded size."""
+def _by_item(items: Ints, span: range) -> tuple[Ints, Ints]:
+    """The stable order that groups these items of `span`, and the offsets of the groups."""
+    return stable_order(items), offsets_of(np.bincount(items - span.start, minlength=len(span)))
+
+
+def _windows(paths: list[str], span: range) -> Contexts:
+    """Around each event in `span`, the same user's events up to `WINDOW` before and after it."""
     parts = []
-    for path in paths:
-        rows = _load(path)
-        owners = np.searchsorted(rows.offsets, _positions(rows, span), "right") - 1
-        parts.append(rows.take(owners[np.diff(owners, prepend=-1) > 0]))
-        if path == paths[-1] or sum(len(part.values) for part in parts) > _EXCERPT_EVENTS:
-            yield Ragged.stack(parts)
-            parts = []
+    for rows in map(_load, paths):
+        positions, user = _occurrences(rows, span)
+        sliding = np.lib.stride_tricks.sliding_window_view(
+            np.pad(rows.values, (WINDOW, WINDOW + 1)), len(_SHIFTS)
+        )
+        before, after = positions - rows.offsets[user], rows.offsets[user + 1] - 1 - positions
+        parts.append((sliding[positions], np.minimum(before, WINDOW), np.minimum(after, WINDOW)))
+    windows, before, after = map(np.concatenate, zip(*parts, strict=True))
+    order, offsets = _by_item(windows[:, WINDOW], span)
+    origin = np.arange(len(order)) * len(_SHIFTS)
+    start, end = origin + WINDOW - before[order], origin + WINDOW + 1 + after[order]
+    return Contexts(offsets, start, end, origin, windows.take(order, axis=0).ravel())
 
 
-def _windows(rows: Ragged, span: range) -> tuple[Ints, Ints]:
-    """The item of each event in `span`, and [events, shifts] the items around it; -1 beyond its user's."""
-    positions = _positions(rows, span)
-    owners = np.searchsorted(rows.offsets, positions, "right")[:, None]
-    others = positions[:, None] + _NEIGHBOUR_SHIFTS
-    inside = (others >= rows.offsets[owners - 1]) & (others < rows.offsets[owners])
-    return rows.values[positions], np.where(inside, rows.values.take(others, mode="clip"), -1)
-
-
-def _weighted(windows: Ints, weights: Floats, items: int) -> sparse.csr_array:
-    """[events, items], with a weight for each column of `windows`."""
-    inside = windows >= 0
-    offsets = offsets_of(inside.sum(axis=1)).astype(np.int32)
-    return sparse.csr_array(
-        (np.broadcast_to(weights, windows.shape)[inside], windows[inside], offsets), (len(windows), items)
-    )
-
-
-def _co_counts(rows: Ragged, span: range, items: int) -> sparse.csr_array:
-    arrays = np.ones(len(rows.values), np.float32), rows.values, rows.offsets.astype(np.int32)
-    matrix = sparse.csr_array(arrays, (len(rows), items))
-    return matrix[:, span.start : span.stop].T.tocsr() @ matrix
-
-
-def _without_loops(matrix: sparse.csr_array, first_row: int) -> sparse.csr_array:
-    matrix.data[matrix.indices == first_row + Ragged(matrix.indices, matrix.indptr).rows] = 0
-    matrix.eliminate_zeros()
-    return matrix
+def _shared_baskets(paths: list[str], span: range) -> Contexts:
+    """For each item of `span`, the baskets that hold it."""
+    parts = []
+    for rows in map(_load, paths):
+        _, user = _occurrences(rows, span)
+        parts.append(rows.take(user[np.diff(user, prepend=-1) > 0]))
+    holders = Ragged.stack(parts)
+    positions, user = _occurrences(holders, span)
+    order, offsets = _by_item(holders.values[positions], span)
+    start = holders.offsets[user[order]]
+    return Contexts(offsets, start, holders.offsets[user[order] + 1], start, holders.values)

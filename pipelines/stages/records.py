@@ -22,7 +22,10 @@ from .sequences import Sequences
 from .splits import Spans, SplitRule
 
 
-def write_partition(task: tuple[int, str], rule: SplitRule, shards: int, folder: str) -> dict[str, Any]:
+def write_partition(
+    task: tuple[int, str], rule: SplitRule, shards: int, folder: str, work: str
+) -> dict[str, Any]:
+    """Writes one shard's records and cases, and spills its training events for the graphs."""
     shard, path = task
     sequences = Sequences.load(path)
     division = rule.divide(sequences)
@@ -38,7 +41,7 @@ def write_partition(task: tuple[int, str], rule: SplitRule, shards: int, folder:
     )
     return {
         "shard": {"users": users, "events": len(training.values), "targets": division.targets},
-        "spill": spill_training(f"{path}-training", training, len(vocabulary)),
+        "spill": spill_training(f"{work}/training-{shard}", training, len(vocabulary)),
     }
 
 

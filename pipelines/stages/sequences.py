@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,11 @@ def placement(user_ids: pa.Array) -> NDArray[np.float64]:
     return hash_ids(user_ids, -1)
 
 
+def stable_order(indices: Ints) -> Ints:
+    """A stable `argsort` of numbers from 0 to 2^31. Sorting them with their positions attached is faster."""
+    return np.sort((indices.astype(np.int64) << 32) + np.arange(len(indices))) & 0xFFFF_FFFF
+
+
 @dataclass(frozen=True)
 class Sequences:
     """`items` has a row per user, of positions in `item_ids`. `times` and `order` align with its values."""
@@ -51,13 +57,45 @@ class Sequences:
         )
         user_rank = np.argsort(stored)[users.indices.to_numpy()]
         times, order = events["time"].to_numpy(), events["order"].to_numpy()
-        rows = np.lexsort((order, times, user_rank))
+        # By user, then time, then input order. These three sorts take less time than one `lexsort`.
+        rows = np.argsort(order, kind="stable")
+        for key in (np.unique(times, return_inverse=True)[1], user_rank):
+            rows = rows[stable_order(key[rows])]
         ragged = Ragged(items.indices.to_numpy()[rows], offsets_of(np.bincount(user_rank)))
         return cls(users.dictionary.take(stored), items.dictionary, ragged, times[rows], order[rows])
 
     def encoded(self, vocabulary: Vocabulary) -> Histories:
         """Each user's item indices, -1 for an item outside the vocabulary."""
         return Histories(vocabulary.encode(self.item_ids)[self.items.values], self.items.offsets)
+
+    @cached_property
+    def positions(self) -> Ints:
+        """Each event's place in its user's history, from 0."""
+        return np.arange(len(self.times)) - self.items.offsets[self.items.rows]
+
+    @cached_property
+    def pairs(self) -> Ragged:
+        """A row for each user and item that occur together: the indices of their events, oldest first."""
+        events = stable_order(self.items.values)
+        item, user = self.items.values[events], self.items.rows[events]
+        starts = np.flatnonzero((np.diff(item, prepend=-1) != 0) | (np.diff(user, prepend=-1) != 0))
+        return Ragged(events, np.append(starts, len(events)))
+
+    @cached_property
+    def previous_of_pair(self) -> Ints:
+        """For each event, the index of its user's previous event on the same item, or -1."""
+        events, previous = self.pairs.values, np.empty(len(self.times), np.int64)
+        previous[events[1:]] = events[:-1]
+        previous[events[self.pairs.offsets[:-1]]] = -1
+        return previous
+
+    def mask(self, events: Ints) -> Bools:
+        """For each event, whether its index is among these."""
+        return np.bincount(events, minlength=len(self.times)) > 0
+
+    def count_by_item(self, chosen: Bools | slice) -> Ints:
+        """How many of the chosen events each of `item_ids` has."""
+        return np.bincount(self.items.values[chosen], minlength=len(self.item_ids))
 
     def filter(self, keep: Bools) -> Sequences:
         """With these events alone, and without the users who then have none."""

@@ -69,42 +69,44 @@ class SplitRule:
 
     def divide(self, sequences: Sequences) -> Division:
         items, times = sequences.items, sequences.times
-        opens = np.concatenate([[True], times[1:] != times[:-1]])
-        opens[items.offsets[:-1]] = True
-        starts = np.flatnonzero(opens)
+        starts_moment = np.concatenate([[True], times[1:] != times[:-1]])
+        starts_moment[items.offsets[:-1]] = True
+        starts = np.flatnonzero(starts_moment)
         moments = Spans(items.rows[starts], starts, np.append(starts[1:], len(times)))
         if self.split == "ood":
-            return _by_shares(sequences, starts)
-        lot = hash_ids(sequences.user_ids, self.seed)[moments.user]
+            return _out_of_distribution(sequences, starts)
+        # A number in [0, 1) that is fixed for each user, and decides which part they belong to.
+        draw = hash_ids(sequences.user_ids, self.seed)[moments.user]
 
         if self.split == "temporal":
             held_out = times[starts] > self.cutoff
             scored = held_out & (_rank_within(moments.user, held_out) < MAX_MOMENTS)
-            valid, test = scored & (lot < 0.5), scored & (lot >= 0.5)
+            valid, test = scored & (draw < 0.5), scored & (draw >= 0.5)
         elif self.split == "leave-one-out":
             later = np.searchsorted(moments.user, moments.user, "right") - 1 - np.arange(len(starts))
             has_history = starts > items.offsets[moments.user]
-            valid, test = has_history & (later == 1) & (lot < self.valid_users), has_history & (later == 0)
+            valid, test = has_history & (later == 1) & (draw < self.valid_users), has_history & (later == 0)
             held_out = valid | test
         elif self.split == "users":
-            held_out = lot < 2 * _HELD_OUT_USERS
+            held_out = draw < 2 * _HELD_OUT_USERS
             first = items.offsets[moments.user]
             boundary = first + (_HISTORY_SHARE * items.lengths[moments.user]).astype(np.int64)
             after = held_out & (moments.end > boundary) & (starts > first)
             scored = after & (_rank_within(moments.user, after) == 0)
-            valid, test = scored & (lot < _HELD_OUT_USERS), scored & (lot >= _HELD_OUT_USERS)
+            valid, test = scored & (draw < _HELD_OUT_USERS), scored & (draw >= _HELD_OUT_USERS)
             moments = Spans(moments.user, starts, items.offsets[moments.user + 1])
         else:
             held_out = valid = test = np.zeros(len(starts), bool)
 
-        trains = ~held_out[np.cumsum(opens) - 1]
+        trains = ~held_out[np.cumsum(starts_moment) - 1]
         return Division(sequences, trains, {"valid": moments.where(valid), "test": moments.where(test)})
 
 
-def _by_shares(sequences: Sequences, moment_starts: Ints) -> Division:
+def _out_of_distribution(sequences: Sequences, moment_starts: Ints) -> Division:
     """A user's first half trains and the next tenth validates; a test case predicts all after a share.
 
-    Each cut is at the nearest start of a moment, the earlier of two, but never before the user's second.
+    A cut moves to the nearest start of a moment, or to the earlier of two that are equally near. The user's
+    first moment always trains.
     """
     items, bounds = sequences.items, np.append(moment_starts, len(sequences.times))
     second = bounds[np.searchsorted(bounds, items.offsets[:-1], "right")]

@@ -11,11 +11,10 @@ from tests.helpers import random_events, stored_events, write_csv
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """A dataset whose graphs took several partitions, ranges and excerpts, and its training sequences."""
+    """A dataset whose graphs took several partitions and ranges, and its training sequences."""
     folder = tmp_path_factory.mktemp("graphs")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(graphs, "_RANGE_EVENTS", 700)
-        patch.setattr(graphs, "_EXCERPT_EVENTS", 900)
         log = write_csv(folder / "log.csv", random_events(users=200, items=150, longest=40))
         prepare(log, folder / "dataset", shards=4)
     dataset = open_dataset(folder / "dataset")

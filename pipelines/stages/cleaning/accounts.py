@@ -1,0 +1,51 @@
+"""Single accounts that do far more than the log's other users: crawlers, shared logins, stuck clients.
+
+The limits are multiples of the log's own 99th percentile, so a log of long or repetitive histories keeps them.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from shortlist.core.arrays import Bools
+from shortlist.pipelines.runner import Passes
+from shortlist.pipelines.stages.ingest import Log
+from shortlist.pipelines.stages.sequences import Sequences
+
+from .survey import FEWEST_USERS, Selector, Survey
+
+_USUAL = 0.99
+_FAR_BEYOND = 20
+_ALWAYS_ALLOWED_EVENTS, _ALWAYS_ALLOWED_REPEATS = 1_000, 50
+_LARGE_SHARE, _BEYOND_IF_LARGE = 0.1, 5
+"""An account with this share of the whole log is a flood at a smaller multiple."""
+
+
+def flooding_users(_: Passes, log: Log, survey: Survey) -> Selector | None:
+    """Selects every event of a user whose history is far longer than nearly all others."""
+    lengths = survey.history_lengths
+    usual = lengths.quantile(_USUAL)
+    limit = np.clip(_LARGE_SHARE * log.kept, _BEYOND_IF_LARGE * usual, _FAR_BEYOND * usual)
+    limit = max(_ALWAYS_ALLOWED_EVENTS, int(limit))
+    if lengths.total < FEWEST_USERS or lengths.values[-1] <= limit:
+        return None
+    return partial(_of_longer_histories, limit=limit)
+
+
+def _of_longer_histories(sequences: Sequences, limit: int) -> Bools:
+    return (sequences.items.lengths > limit)[sequences.items.rows]
+
+
+def excess_repeats(_: Passes, __: Log, survey: Survey) -> Selector | None:
+    """Where a user repeats one item far more than is usual, selects all but a usual number of those events."""
+    usual = survey.pair_sizes.quantile(_USUAL)
+    limit = max(_ALWAYS_ALLOWED_REPEATS, _FAR_BEYOND * usual)
+    if survey.history_lengths.total < FEWEST_USERS or survey.pair_sizes.values[-1] <= limit:
+        return None
+    return partial(_later_repeats, limit=limit, kept=usual)
+
+
+def _later_repeats(sequences: Sequences, limit: int, kept: int) -> Bools:
+    pairs = sequences.pairs
+    sizes = pairs.lengths[pairs.rows]
+    return sequences.mask(pairs.values[(sizes > limit) & (pairs.ages < sizes - kept)])

@@ -1,0 +1,96 @@
+"""A crowd of accounts that touch the same few items and nothing else, as a script's accounts do.
+
+Each account looks ordinary. What gives them away is that together they are much of those items' audience,
+while the log's other users spend their events elsewhere.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shortlist.core.arrays import Bools, Ints
+from shortlist.pipelines.runner import Passes
+from shortlist.pipelines.stages.ingest import Log
+from shortlist.pipelines.stages.sequences import Sequences
+
+from .survey import NARROW_ITEMS, Selector, Survey, is_narrow
+
+_SMALLEST_CROWD, _SMALLEST_CROWD_SHARE = 100, 0.02
+_AUDIENCE_SHARE = 1 / 3
+_LARGEST_CATALOGUE_SHARE, _LARGEST_SHARE_OF_OTHERS = 0.05, 0.2
+"""Items beyond either share are the heart of the catalogue, to which real users may well keep."""
+_SUSPECTS = 62
+"""A set of suspect items is the bits of one integer. The next bit stands for any other item."""
+
+
+def scripted_users(passes: Passes, log: Log, survey: Survey) -> Selector | None:
+    """Selects the events of such a crowd's users."""
+    smallest = max(_SMALLEST_CROWD, _SMALLEST_CROWD_SHARE * survey.history_lengths.total)
+    # Each member has two items or more, so an item of the crowd has at least this many on average.
+    common = survey.narrow_users.filter(pc.field("users") >= 2 * smallest / NARROW_ITEMS)
+    ranked = common.sort_by([("users", "descending"), ("item_id", "ascending")])[:_SUSPECTS]
+    if ranked["users"].to_numpy().sum() < 2 * smallest:
+        return None
+    suspects = ranked["item_id"].to_pylist()
+    results = passes.map(f"scripts-{log.kept}", log.partitions, partial(_count_item_sets, suspects=suspects))
+    audience, events = (
+        np.sum([result[name] for result in results], axis=0) for name in ("audience", "events")
+    )
+    item_sets, users, set_events = (
+        np.array([row for result in results for row in result["sets"]], np.int64).reshape(-1, 3).T
+    )
+
+    has_item = (item_sets[:, None] >> np.arange(len(suspects))) & 1 > 0
+    chosen, in_crowd = _closed_group(has_item, users, audience)
+    crowd_events = set_events[in_crowd].sum()
+    if (
+        users[in_crowd].sum() < smallest
+        or chosen.sum() > min(NARROW_ITEMS, _LARGEST_CATALOGUE_SHARE * len(survey.narrow_users))
+        or events[chosen].sum() - crowd_events >= _LARGEST_SHARE_OF_OTHERS * (log.kept - crowd_events)
+    ):
+        return None
+    return partial(_of_confined_users, item_ids=[suspects[index] for index in np.flatnonzero(chosen)])
+
+
+def _closed_group(has_item: Bools, users: Ints, audience: Ints) -> tuple[Bools, Bools]:
+    """The largest group of items such that users who touch nothing else are much of each item's audience.
+
+    `has_item` is [item sets, items], and `users` says how many users have each set. Returns which items are
+    in the group, and which sets lie within it.
+    """
+    chosen = np.ones(has_item.shape[1], bool)
+    while True:
+        within = ~has_item[:, ~chosen].any(axis=1)
+        remaining = users[within] @ has_item[within] > _AUDIENCE_SHARE * audience
+        if (remaining == chosen).all():
+            return chosen, within
+        chosen = remaining
+
+
+def _item_sets(sequences: Sequences, item_ids: list[str]) -> tuple[Ints, Ints]:
+    """Each event's position in `item_ids`, or `_SUSPECTS`; and each user's set of those positions, as bits."""
+    position = np.asarray(pc.index_in(sequences.item_ids, pa.array(item_ids)).fill_null(_SUSPECTS), np.int64)
+    position = position[sequences.items.values]
+    return position, np.bitwise_or.reduceat(1 << position, sequences.items.offsets[:-1])
+
+
+def _count_item_sets(path: str, suspects: list[str]) -> dict[str, Any]:
+    sequences = Sequences.load(path)
+    position, item_sets = _item_sets(sequences, suspects)
+    confined = (item_sets < 1 << _SUSPECTS) & is_narrow(sequences)
+    distinct, which, users = np.unique(item_sets[confined], return_inverse=True, return_counts=True)
+    events = np.bincount(which, sequences.items.lengths[confined]).astype(np.int64)
+    counts = {"audience": position[sequences.previous_of_pair < 0], "events": position}
+    return {"sets": np.column_stack([distinct, users, events]).tolist()} | {
+        name: np.bincount(values, minlength=_SUSPECTS)[: len(suspects)].tolist()
+        for name, values in counts.items()
+    }
+
+
+def _of_confined_users(sequences: Sequences, item_ids: list[str]) -> Bools:
+    """A user with a single event stays: that is how a real visitor to one of these items looks."""
+    _, item_sets = _item_sets(sequences, item_ids)
+    return ((item_sets < 1 << _SUSPECTS) & (sequences.items.lengths > 1))[sequences.items.rows]

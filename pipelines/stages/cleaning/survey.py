@@ -1,0 +1,92 @@
+"""The statistics of a log that the cleaning rules judge, gathered in one pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.core.arrays import Bools
+from shortlist.core.histogram import Histogram
+from shortlist.pipelines import files
+from shortlist.pipelines.readers.times import DAY
+from shortlist.pipelines.runner import Passes
+from shortlist.pipelines.stages.item_totals import spill_totals, sum_totals
+from shortlist.pipelines.stages.ingest import Log
+from shortlist.pipelines.stages.sequences import Sequences
+
+type Selector = Callable[[Sequences], Bools]
+"""Says for each event of a partition whether to set it aside."""
+
+SECOND = 10**9
+FEWEST_USERS = 20
+"""In a log with fewer users, nothing shows what is usual."""
+NARROW_ITEMS = 20
+_LONGEST_LAG = 2 * DAY
+_HISTOGRAMS = ("days", "history_lengths", "pair_sizes", "lags")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A pair is a user and an item that the user has events on."""
+
+    last_time: int
+    days: Histogram
+    """Events by day since 1970."""
+    history_lengths: Histogram
+    """Users by their number of events."""
+    pair_sizes: Histogram
+    """Pairs by their number of events."""
+    lags: Histogram
+    """Repeats by the time since their pair's previous event: whole seconds, up to two days."""
+    narrow_users: pa.Table
+    """`item_id` of every item, and how many `users` of it are narrow, as `is_narrow` defines that."""
+
+    @classmethod
+    def of(cls, passes: Passes, log: Log) -> Survey:
+        results = passes.map(
+            f"survey-{log.kept}", log.partitions, partial(_survey_partition, timed=log.timed)
+        )
+        parts = [files.unspill(result["histograms"]) for result in results]
+        histograms = {
+            name: Histogram.merged(
+                Histogram(np.asarray(part[name]), np.asarray(part[f"{name}_counts"])) for part in parts
+            )
+            for name in _HISTOGRAMS
+        }
+        return cls(
+            last_time=max(result["last_time"] for result in results),
+            narrow_users=sum_totals(result["narrow_users"] for result in results),
+            **histograms,
+        )
+
+
+def is_narrow(sequences: Sequences) -> Bools:
+    """For each user: whether they have three events or more, on at least two items but only a few."""
+    distinct = sequences.items.filter(sequences.previous_of_pair < 0).lengths
+    return (sequences.items.lengths >= 3) & (distinct >= 2) & (distinct <= NARROW_ITEMS)
+
+
+def _survey_partition(path: str, timed: bool) -> dict[str, Any]:
+    sequences = Sequences.load(path)
+    items, times, previous = sequences.items, sequences.times, sequences.previous_of_pair
+    repeats = np.flatnonzero(previous >= 0)
+    lags = times[repeats] - times[previous[repeats]]
+    numbers = {
+        "days": times // DAY,
+        "history_lengths": items.lengths,
+        "pair_sizes": sequences.pairs.lengths,
+        "lags": lags[timed & (lags >= 0) & (lags <= _LONGEST_LAG) & (lags % SECOND == 0)],
+    }
+    arrays = {}
+    for name in _HISTOGRAMS:
+        histogram = Histogram.of(numbers[name])
+        arrays |= {name: histogram.values, f"{name}_counts": histogram.counts}
+    narrow_users = sequences.count_by_item((previous < 0) & is_narrow(sequences)[items.rows])
+    return {
+        "last_time": int(times.max()),
+        "histograms": files.spill(f"{path}-survey", **arrays),
+        "narrow_users": spill_totals(f"{path}-narrow", sequences, users=narrow_users),
+    }
