@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 from .arrays import Floats, Ints
+from .errors import UserError
 from .graphs import strongest
 from .histories import Histories
 from .manifest import Manifest, ReadBytes, Record, read_local
@@ -117,19 +118,38 @@ class Cases:
         Taking the first users is fair, because users are stored in the order of a hash.
         """
         shuffled = np.lexsort((np.random.default_rng(0).random(len(self)), self.user_index))
-        turn = np.arange(len(self)) - np.searchsorted(self.user_index, self.user_index)
-        return self.take(np.sort(shuffled[np.argsort(turn, kind="stable")[:count]]))
+        rank_within_user = np.arange(len(self)) - np.searchsorted(self.user_index, self.user_index)
+        return self.take(np.sort(shuffled[np.argsort(rank_within_user, kind="stable")[:count]]))
 
 
 class Dataset:
+    """Reads a dataset's vocabulary, cases and graphs.
+
+    Args:
+        path: The dataset's folder.
+        read: Returns a whole file's bytes. `models.dataset.open_dataset` passes one that also takes URLs.
+    """
+
     def __init__(self, path: str, read: ReadBytes = read_local) -> None:
         self.path = path.rstrip("/")
         self.manifest = DatasetManifest.load(self.path, read)
         self._read = read
 
     def _table(self, names: list[str]) -> pa.Table:
-        files = (pa.BufferReader(self._read(f"{self.path}/{name}")) for name in names)
-        return pa.concat_tables(pq.ParquetFile(file).read() for file in files)
+        return pa.concat_tables(map(self._read_table, names))
+
+    def _read_table(self, name: str) -> pa.Table:
+        try:
+            return pq.ParquetFile(pa.BufferReader(self._read(f"{self.path}/{name}"))).read()
+        except (OSError, pa.ArrowInvalid) as error:
+            raise self.damaged(name, error) from None
+
+    def damaged(self, name: str, cause: Exception) -> UserError:
+        """The error to raise when the dataset's file `name` cannot be read."""
+        return UserError(
+            f"{self.path}/{name} is missing or damaged ({' '.join(str(cause).split())}); "
+            "prepare the dataset again."
+        )
 
     @property
     def replaced(self) -> bool:
@@ -163,7 +183,8 @@ class Dataset:
     def graph(self, graph: Graph, thin: bool = False) -> sparse.csr_array:
         """[items, items] raw counts, with sorted indices.
 
-        `thin` bounds its memory: each item keeps its share of 8 million edges, the strongest by cosine.
+        `thin` bounds its memory. About 8 million edges are then divided evenly among the items, though each
+        keeps at least 8. An item keeps those of the highest cosine.
         """
         items = self.manifest.items
         lengths, columns, values = np.zeros(items, np.int64), [], []

@@ -1,4 +1,4 @@
-"""The checks that stand between a new fit and the live release."""
+"""The gate's verdict, and its checks of a new fit. `gate_log` has its checks of the log."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from shortlist.core.manifest import Record
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.serving.index.choice import kept_shares
-from shortlist.serving.retrieval.blend import Catalogue
+from shortlist.serving.retrieval.catalogue import Catalogue
 from shortlist.serving.retrieval.retriever import Retriever
 
 from .bootstrap import Bootstrap, Figure
@@ -21,14 +21,20 @@ FEWEST_TEST_USERS = 250
 """With fewer, a fit would have to lose a third of its recall before it showed."""
 
 _TOLERANCE = 0.05
-_LEAST_ITEMS, _LEAST_PAIRS, _LEAST_OVERLAP, _LEAST_SPREAD = 0.7, 0.35, 0.2, 0.01
-_FREQUENT_ITEMS = 2_000
+_LEAST_PAIRS, _LEAST_OVERLAP, _LEAST_SPREAD = 0.35, 0.2, 0.01
+_FREQUENT_ITEMS, _LIST_LENGTH = 2_000, 50
+_BAD_JOIN = "look for a faulty join, which gives events the wrong items"
 
 
 class Check(Record):
     name: str
     passed: bool
     finding: str
+    """What was measured and, if the check failed, what to do about it."""
+
+    @classmethod
+    def of(cls, name: str, passed: bool, finding: str, remedy: str) -> Check:
+        return cls(name=name, passed=bool(passed), finding=finding if passed else f"{finding}; {remedy}")
 
 
 class Gate(Record):
@@ -41,63 +47,71 @@ class Gate(Record):
         return all(check.passed for check in self.checks)
 
 
-def against_popular(evaluation: Evaluation) -> Check:
+def clearly_beats_popular(evaluation: Evaluation) -> bool:
+    return evaluation.gains["popular"].figure(evaluation.headline).low > 0
+
+
+def against_popular(evaluation: Evaluation) -> Check | None:
     metric = evaluation.headline
-    gain = evaluation.gains["popular"].figure(metric)
-    return _not_clearly_worse("popular", metric, gain, evaluation.baselines["popular"][metric])
+    gain, theirs = evaluation.gains["popular"].figure(metric), evaluation.baselines["popular"][metric]
+    return _not_clearly_worse("popular", metric, gain, theirs, evaluation.users)
 
 
-def against_live(candidate: Retriever, live: Retriever, cases: Cases, metric: str) -> Check:
+def against_live(candidate: Retriever, live: Retriever, cases: Cases, metric: str) -> Check | None:
     """`cases` are in the candidate's vocabulary, and neither side has trained on their targets."""
-
-    def by_case(retriever: Retriever, cases: Cases) -> Floats:
-        items, scores = scored_lists(retriever, cases)
-        scorer = Scorer(items, cases)
-        return scorer.by_case(scorer.ranks(scores))[metric]
-
     mean = Bootstrap(cases.user_index).mean
-    ours = mean(by_case(candidate, cases))
-    theirs = mean(by_case(live, translated(cases, candidate.catalogue.vocabulary, live.catalogue.vocabulary)))
+    source = candidate.catalogue.vocabulary
+    ours, theirs = (mean(metric_by_case(side, cases, source, metric)) for side in (candidate, live))
     assert ours
     assert theirs
-    return _not_clearly_worse("live", metric, (ours - theirs).figure, theirs.value)
+    return _not_clearly_worse("live", metric, (ours - theirs).figure, theirs.value, ours.users)
 
 
-def _not_clearly_worse(rival: str, metric: str, gain: Figure, theirs: float) -> Check:
+def metric_by_case(retriever: Retriever, cases: Cases, source: Vocabulary, metric: str) -> Floats:
+    """Scores cases whose item indices are those of `source`. An item that the retriever lacks is a miss."""
+    indices = _indices(source, retriever.catalogue.vocabulary)
+    cases = Cases(cases.user_index, cases.histories.mapped(indices), cases.targets.mapped(indices))
+    items, scores = scored_lists(retriever, cases)
+    scorer = Scorer(items, cases)
+    return scorer.by_case(scorer.ranks(scores))[metric]
+
+
+def _not_clearly_worse(rival: str, metric: str, gain: Figure, theirs: float, users: int) -> Check | None:
+    """No hit at all is a failure, unless there are so few users that it may be chance."""
+    ours = theirs + gain.value
     finding = (
-        f"{metric} is {theirs + gain.value:.4f} against {theirs:.4f}; "
+        f"{metric} is {ours:.4f} against {theirs:.4f}; "
         f"the difference lies between {gain.low:+.4f} and {gain.high:+.4f}"
     )
-    return Check(name=rival, passed=gain.high >= -_TOLERANCE * theirs, finding=finding)
+    if not (ours or theirs):
+        remedy = "neither side finds any new event, so look for item ids that have changed"
+        return Check.of(rival, False, finding, remedy) if users >= FEWEST_TEST_USERS else None
+    remedy = "check the newest events, and any setting that has changed"
+    return Check.of(rival, gain.high >= -_TOLERANCE * theirs, finding, remedy)
 
 
-def sanity(candidate: Retriever, live: Retriever) -> list[Check]:
-    ours, theirs = len(candidate.catalogue), len(live.catalogue)
-    size = f"{ours:,} items, against {theirs:,}"
-    checks = [Check(name="catalogue", passed=ours >= _LEAST_ITEMS * theirs, finding=size)]
-    if candidate.model and ours > 50:
-        checks.append(_spread(candidate.model.item_vectors[:, :-1]))
-    return [*checks, _pairs(candidate.catalogue, live.catalogue)]
-
-
-def _spread(vectors: Floats) -> Check:
+def spread_of_vectors(candidate: Retriever) -> Check | None:
+    """Fails if training has collapsed the item vectors into one direction."""
+    if not candidate.model or len(candidate.catalogue) <= _LIST_LENGTH:
+        return None
+    vectors = candidate.model.item_vectors[:, :-1]
     directions = vectors[:: 1 + len(vectors) // 10_000]
     directions = directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-12)
     spread = float(directions.var(axis=0).sum())
     finding = f"the items' directions have a variance of {spread:.3f}"
-    return Check(name="vectors", passed=spread >= _LEAST_SPREAD, finding=finding)
+    return Check.of("vectors", spread >= _LEAST_SPREAD, finding, "train again with --fresh")
 
 
-def _pairs(candidate: Catalogue, live: Catalogue) -> Check:
-    """A scrambled log leaves both sides equally bad on its own events, but not with the same neighbours."""
+def same_pairs(candidate: Catalogue, live: Catalogue) -> Check:
+    """Catches a log whose items are scrambled, on which both sides have equally poor recall."""
     to_candidate = _indices(live.vocabulary, candidate.vocabulary)
-    lenders = np.flatnonzero(to_candidate[:-1] >= 0)[:_FREQUENT_ITEMS]
-    before = _nearest(live, lenders, 1).mapped(to_candidate).known()
-    now = _nearest(candidate, to_candidate[lenders], max(3, len(candidate) // 10))
+    frequent = np.flatnonzero(to_candidate[:-1] >= 0)[:_FREQUENT_ITEMS]
+    before = _nearest(live, frequent, 1).mapped(to_candidate).known()
+    now = _nearest(candidate, to_candidate[frequent], max(3, len(candidate) // 10))
     remain = now.holds(before.padded(1))[before.lengths > 0]
-    share = float(remain.mean()) if remain.size else float(len(lenders) > 0)
+    share = float(remain.mean()) if remain.size else float(len(frequent) > 0)
     finding = f"{share:.0%} of frequent items are still near their nearest neighbour"
-    return Check(name="pairs", passed=share >= _LEAST_PAIRS, finding=finding)
+    return Check.of("pairs", share >= _LEAST_PAIRS, finding, _BAD_JOIN)
 
 
 def _nearest(catalogue: Catalogue, items: Ints, count: int) -> Ragged:
@@ -106,20 +120,15 @@ def _nearest(catalogue: Catalogue, items: Ints, count: int) -> Ragged:
 
 
 def like_live(candidate: Retriever, live: Retriever, histories: Histories) -> Check:
-    """`histories` are in the candidate's vocabulary."""
-    to_live, n = _indices(candidate.catalogue.vocabulary, live.catalogue.vocabulary), 50
-    ours = to_live[candidate.retrieve(histories, n).item_index]
-    theirs = Ragged.from_padded(live.retrieve(histories.mapped(to_live), n).item_index)
+    """Compares the two sides' lists for `histories`, which are in the candidate's vocabulary."""
+    to_live = _indices(candidate.catalogue.vocabulary, live.catalogue.vocabulary)
+    ours = to_live[candidate.retrieve(histories, _LIST_LENGTH).item_index]
+    theirs = Ragged.from_padded(live.retrieve(histories.mapped(to_live), _LIST_LENGTH).item_index)
     share = float(kept_shares(ours, theirs).mean())
-    finding = f"the lists keep {share:.0%} of the live release's top {n}"
-    return Check(name="lists", passed=share >= _LEAST_OVERLAP, finding=finding)
-
-
-def translated(cases: Cases, source: Vocabulary, destination: Vocabulary) -> Cases:
-    indices = _indices(source, destination)
-    return Cases(cases.user_index, cases.histories.mapped(indices), cases.targets.mapped(indices))
+    finding = f"the lists keep {share:.0%} of the live release's top {_LIST_LENGTH}"
+    return Check.of("lists", share >= _LEAST_OVERLAP, finding, f"{_BAD_JOIN}, or for a changed setting")
 
 
 def _indices(source: Vocabulary, destination: Vocabulary) -> Ints:
-    """Each item of `source` as an index of `destination`, or -1. A last -1 answers for index -1."""
+    """Each item of `source` as an index of `destination`, or -1. One more -1 at the end maps -1 to itself."""
     return np.append(destination.encode(source.item_ids), np.int32(-1))

@@ -10,6 +10,7 @@ from shortlist.core.dataset import VOCABULARY, DatasetManifest, Shard
 from shortlist.core.errors import TooFewEvents, UserError
 
 from . import files
+from .account import log_account
 from .inputs import Inputs
 from .options import PrepareOptions
 from .readers.items import open_item_file
@@ -36,7 +37,7 @@ type Summaries = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class NewEvents:
-    """Asks for a split by time that holds out only events after `time`, and leaves `test_users` to test on."""
+    """Asks for a split by time that holds out only events after `time`, with at least `test_users`."""
 
     time: int
     test_users: int
@@ -122,6 +123,7 @@ def build_dataset(
         publish(folder, out, manifest)
     if manifest.trained_through is not None and manifest.trained_through < FIRST_CALENDAR_TIME:
         logger.warning("Read as Unix times, the events predate 1973; their order is kept, but not their age")
+    log_account(log, items, labelled=vocabulary["described"], catalogue=vocabulary["items"])
     logger.info(
         f"Prepared {log.kept:,} events of {manifest.users:,} users; {manifest.items:,} items in training. "
         f"Split: {rule.split} ({reason})"

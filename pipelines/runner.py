@@ -87,7 +87,7 @@ class Passes:
     def map(self, name: str, tasks: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
         """`function(task)` for each task, spread over the workers."""
         if len(tasks) <= _MOST_THREADS and not self.beam_options:
-            # The local runner would use threads of this process too, but plans for longer than few tasks take.
+            # The local runner would also use threads of this process, after a fifth of a second of planning.
             if len(tasks) == 1:
                 return [function(tasks[0])]
             with ThreadPoolExecutor(cores()) as threads:

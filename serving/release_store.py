@@ -43,7 +43,7 @@ class ReleaseManifest(Manifest):
     history: int | None
     """How many ids the encoder takes; `None` for a counting baseline."""
     fingerprint: int
-    """Of the run. The encoder returns it with every vector, so that another's is never taken for it."""
+    """Of the run. The encoder returns it with every vector, so a wrong encoder is noticed."""
     index: IndexReport | None = None
     simulated: bool
     trained_through: str | None
@@ -113,7 +113,7 @@ def older_than_newest(releases: Path, keep: int) -> list[Path]:
 
 
 def publish(releases: Path, write: Callable[[Path], ReleaseManifest], via: str | None = None) -> Path:
-    """Has `write` fill a folder out of sight, and gives that the next number by one rename."""
+    """Lets `write` fill a staging folder, named `via` if given, and renames that to the next number."""
     check_output(releases)
     folder = releases / (via or staging_name())
     folder.mkdir(parents=True)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from shortlist.core.errors import UserError
+from shortlist.core.log_summary import LogProfile
 from shortlist.core.publishing import local_path
 from shortlist.evaluation.results import Evaluation
 from shortlist.jobs.paths import PathLike
@@ -20,7 +21,22 @@ logger = logging.getLogger(__name__)
 def export(
     run: PathLike, out: PathLike, *, allow_held_out: bool = False, recall_target: float = RECALL_TARGET
 ) -> Path:
-    """Publish a run as the next release in `out`, and return that release's folder."""
+    """Publish a run as the next release in a folder of releases. No gate checks it.
+
+    Args:
+        run: The folder of a finished run, whose dataset must still exist.
+        out: The folder of numbered releases. It is made if need be.
+        allow_held_out: Export a run even though its split kept events from it.
+        recall_target: The share of exact search's top 50 that the index must keep; 1 asks for exact search.
+
+    Returns:
+        The new release's folder.
+
+    Example:
+        >>> from shortlist import jobs
+        >>> jobs.export("job/final/run", "releases")  # doctest: +SKIP
+        PosixPath('releases/1')
+    """
     check_recall_target(recall_target)
     opened = Run.open(run)
     if opened.dataset.manifest.split != "none" and not allow_held_out:
@@ -42,8 +58,10 @@ def export_run(
     recall_target: float,
     evaluation: Evaluation | None = None,
     origin: Origin | None = None,
+    log_profile: LogProfile | None = None,
     via: str | None = None,
 ) -> Path:
+    """`export` without its checks. `shortlist run` passes what it knows besides, and its staging name."""
     data, through = run.dataset.manifest, run.manifest.trained_through
     held_out, measured = data.split != "none", None
     if evaluation:
@@ -54,6 +72,8 @@ def export_run(
 
     def write(folder: Path) -> ReleaseManifest:
         write_catalogue(folder, run.catalogue)
+        if log_profile:
+            log_profile.write(folder)
         return ReleaseManifest(
             model=run.config.model,
             blend=run.manifest.blend,

@@ -3,27 +3,32 @@
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from shortlist.core.dataset import DatasetManifest
 from shortlist.core.errors import UserError
 from shortlist.core.locking import locked, sweep
 from shortlist.core.manifest import MANIFEST, Manifest
-from shortlist.core.publishing import STAGING, discard, entries, occupied, write_whole
+from shortlist.core.publishing import STAGING, discard, entries, occupied, staging_name, write_whole
 from shortlist.jobs.commands.train import stored_plan
+from shortlist.pipelines.simulated import Shop
 from shortlist.serving import release_store
 from shortlist.serving.release import live_release
 from shortlist.serving.release_store import Origin, ReleaseManifest
 
+from .nightly_gate import Published
 from .run_artefact import Plan, Run
 
 logger = logging.getLogger(__name__)
 
 KEEP_RELEASES = 5
 OWN_STAGING = f"{STAGING}run"
-"""Among the releases, other unfinished folders may be those of an `export` that is still at work."""
+"""The unfinished release of `run`. Others beside it may belong to an `export` that is still running."""
 
 
 class JobManifest(Manifest):
@@ -49,9 +54,18 @@ class JobFolder:
         """The live release's run, from when its place is needed until the next release is published."""
         return self.path / "previous"
 
+    @property
+    def scratch(self) -> Path:
+        """Holds users' histories while a job runs. The next job sweeps what a killed one left."""
+        return self.path / f"{STAGING}log"
+
+    @property
+    def _reference(self) -> Path:
+        return self.path / "reference"
+
     @contextmanager
     def held(self, simulated: bool) -> Iterator[None]:
-        """Refuses, before any work, a folder in which `run` would replace what no earlier `run` made."""
+        """Locks the folder. Refuses one in which `run` would replace what no earlier `run` made."""
         kind, dataset = "the output of 'shortlist run'", self.path / "dataset"
         if not JobManifest.marks(self.path) and entries(self.path, kind) - {"simulated", "dataset"}:
             raise occupied(self.path, kind)
@@ -62,29 +76,71 @@ class JobFolder:
         with locked(self.path):
             from shortlist.pipelines import staging
 
+            stages = [stage / name for stage in (self.path, self.final) for name in ("dataset", "run")]
+            for place in (*stages, self.previous):
+                if place.is_symlink() and not place.exists():
+                    place.unlink()
             for stage in (self.path, self.final):
                 staging.check_output(str(stage / "dataset"))
                 stored_plan(stage / "run")
             stored_plan(self.previous)
+            if entries(self._reference, kind) and not JobManifest.marks(self._reference):
+                raise occupied(self._reference, kind)
             release_store.check_output(self.releases)
             for folder in (self.path, self.final, self.path / "simulated"):
                 sweep(folder)
-            shutil.rmtree(self.releases / OWN_STAGING, ignore_errors=True)
-            yield
+            discard(self.releases / OWN_STAGING, via=OWN_STAGING)
+            try:
+                yield
+            finally:
+                shutil.rmtree(self.scratch, ignore_errors=True)
 
     def mark(self) -> None:
         write_whole(self.path / MANIFEST, JobManifest().to_bytes())
 
-    def live(self) -> tuple[Path, ReleaseManifest] | None:
+    def simulate(self) -> tuple[Path, Path]:
+        """Puts the simulated shop's events and item file in `simulated`. Overwrites nothing."""
+        folder, written = self.path / "simulated", Shop().write(self.scratch)
+        for path in written:
+            if (folder / path.name).exists() and not _same_table(path, folder / path.name):
+                raise UserError(
+                    f"{folder / path.name} is not the simulated shop's, which would replace it; "
+                    "name it as the log, or choose another --out."
+                )
+        events, items = (folder / path.name for path in written)
+        for source, destination in zip(written, (events, items), strict=True):
+            if not destination.exists():
+                write_whole(destination, source.read_bytes())
+        return events, items
+
+    def live(self) -> Published | None:
         try:
-            return live_release(self.releases)
+            return Published(*live_release(self.releases))
         except UserError as error:
             if release_store.numbers(self.releases):
                 logger.warning("No release is sound, so there is none to compare with: %s", error)
             return None
 
+    def reference(self) -> tuple[Published, Run] | None:
+        """The release from before the nights that had too few test users, and its run."""
+        with suppress(UserError):
+            if (run := Run.open(self._reference / "run")).has_weights:
+                return Published(*live_release(self._reference)), run
+        return None
+
+    def keep_reference(self, release: Published, run: Run) -> None:
+        """Copies a release and its run, unless earlier ones are kept. Pruning leaves the copies alone."""
+        if self.reference():
+            return
+        copy = self.scratch / "reference"
+        shutil.copytree(release.folder, copy / release.folder.name)
+        shutil.copytree(run.folder, copy / "run")
+        write_whole(copy / MANIFEST, JobManifest().to_bytes())
+        discard(self._reference)
+        copy.rename(self._reference)
+
     def published(self, job: str, live: ReleaseManifest) -> Origin | None:
-        """The job's release, if it is live or a rollback withdrew it: that must not come back by itself."""
+        """The origin of this job's release, if it is live or was rolled back. It is not published again."""
         manifests = [live]
         for number in reversed(release_store.numbers(self.releases)):
             if manifests[-1].copy_of and ReleaseManifest.marks(folder := self.releases / str(number)):
@@ -100,16 +156,22 @@ class JobFolder:
         return None
 
     def set_aside(self, run: Run) -> Run:
+        """Moves a run to `previous`. Of a linked run, only the link moves."""
         if run.folder != self.previous:
             discard(self.previous)
-            run.folder.rename(self.previous)
+            if run.folder.is_symlink():
+                self.previous.symlink_to(run.folder.resolve())
+                run.folder.unlink()
+            else:
+                # `final` may be a link to another disk, from which the move is a copy.
+                Path(shutil.move(run.folder, self.path / staging_name())).rename(self.previous)
         return Run.open(self.previous)
 
     def make_way(self, folder: Path, plan: Plan, live: ReleaseManifest | None) -> None:
-        """Clears a run of another plan away. The live release's is kept, for the job may yet be refused."""
+        """Removes a run of another plan. The live release's is set aside, as the gate may yet refuse."""
         if stored_plan(folder) in (None, plan):
             return
-        with locked(folder):
+        with nullcontext() if folder.is_symlink() else locked(folder):
             if live and (run := self.run_of(live)) and run.folder == folder:
                 self.set_aside(run)
             else:
@@ -117,9 +179,21 @@ class JobFolder:
                 discard(folder)
 
     def prune(self, live: Path, keep: int) -> None:
-        run = self.run_of(ReleaseManifest.load(live))
+        """Deletes the runs and releases that the release `live` has made needless."""
+        manifest = ReleaseManifest.load(live)
+        if manifest.measured or not (manifest.origin and manifest.origin.warm_starts):
+            discard(self._reference)
+        run = self.run_of(manifest)
         if not run or run.folder != self.previous:
             discard(self.previous)
         for folder in release_store.older_than_newest(self.releases, keep):
             logger.info("Pruning %s", folder)
             discard(folder, OWN_STAGING)
+
+
+def _same_table(ours: Path, other: Path) -> bool:
+    """By content, since a Parquet file's bytes depend on the library that wrote it."""
+    try:
+        return bool(pq.read_table(ours).equals(pq.read_table(other)))
+    except pa.ArrowException, OSError:
+        return False

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.core.arrays import Bools
+from shortlist.core.arrays import Bools, Ints
 from shortlist.core.vocabulary import HALF_LIVES, recent_column
 from shortlist.pipelines import files
 from shortlist.pipelines.readers.items import item_labels
@@ -85,7 +85,8 @@ def write_vocabulary(summaries: list[dict[str, Any]], items: Table | None, path:
 def _in_bursts(sequences: Sequences) -> Bools:
     """The events that come less than a day after `_DAILY_REPEATS` others of their user and item."""
     previous = sequences.previous_of_pair
-    events = earlier = np.arange(len(previous))
+    events: Ints = np.arange(len(previous))
+    earlier = events
     for _ in range(_DAILY_REPEATS):
         earlier = previous[earlier]
         events, earlier = events[earlier >= 0], earlier[earlier >= 0]

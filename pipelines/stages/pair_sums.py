@@ -67,7 +67,7 @@ def sum_pairs(
     return offsets
 
 
-@numba.njit
+@numba.njit(nogil=True)
 def _nth_largest(keys: Ints, n: int) -> int:
     """Quickselect on distinct keys, which it reorders. `np.partition` would take seconds to compile."""
     low, high = 0, len(keys) - 1

@@ -8,7 +8,8 @@ from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.evaluation import gate
-from shortlist.serving.retrieval.blend import Blend, Catalogue
+from shortlist.serving.retrieval.blend import Blend
+from shortlist.serving.retrieval.catalogue import Catalogue
 from shortlist.serving.retrieval.retriever import Model, Retriever
 
 ITEMS = 600
@@ -32,12 +33,22 @@ def test_items_are_matched_by_id_and_not_by_index(step, passes):
     candidate, live = chain(step=step), chain(np.random.default_rng(0).permutation(ITEMS))
     recall = gate.against_live(candidate, live, CASES, "recall@10")
     assert recall.finding.startswith(f"recall@10 is {passes:.4f} against 1.0000")
-    checks = [recall, gate.like_live(candidate, live, HISTORIES), gate.sanity(candidate, live)[-1]]
+    checks = [
+        recall,
+        gate.like_live(candidate, live, HISTORIES),
+        gate.same_pairs(candidate.catalogue, live.catalogue),
+    ]
     assert [check.passed for check in checks] == [passes] * 3
 
 
 @pytest.mark.parametrize(("noise", "passes"), [(1, True), (0.01, False), (np.nan, False)])
 def test_collapsed_vectors_fail(noise, passes):
     vectors = 1 + noise * np.random.default_rng(0).normal(size=(ITEMS, 9))
-    checks = {check.name: check.passed for check in gate.sanity(chain(vectors=vectors), chain())}
-    assert checks == {"catalogue": True, "vectors": passes, "pairs": True}
+    assert gate.spread_of_vectors(chain(vectors=vectors)).passed == passes
+
+
+def test_no_hit_on_either_side_is_a_failure_or_with_few_users_no_evidence():
+    check = gate.against_live(chain(step=200), chain(step=200), CASES, "recall@10")
+    assert not check.passed
+    assert check.finding.startswith("recall@10 is 0.0000 against 0.0000")
+    assert gate.against_live(chain(step=200), chain(step=200), CASES.take(np.arange(40)), "recall@10") is None

@@ -63,9 +63,16 @@ def test_a_longer_log_continues_and_is_judged_only_on_new_events(first_night, lo
     assert (outcome.status, outcome.release, outcome.warm_start) == ("published", out / "releases/2", True)
     assert outcome.gate.compared
     assert [check.name for check in outcome.gate.checks] == [
+        "span",
+        "volume",
+        "repeats",
+        "catalogue",
+        "ids",
+        "new_items",
+        "returning_users",
+        "concentration",
         "popular",
         "live",
-        "catalogue",
         "vectors",
         "pairs",
         "lists",
@@ -137,7 +144,7 @@ def test_a_release_that_was_rolled_back_returns_only_if_trained_afresh(counted, 
 
 
 def test_a_rollback_during_a_job_is_not_undone(counted, logs, monkeypatch):
-    monkeypatch.setattr(gate, "sanity", lambda *_: jobs.releases(counted / "releases", to=1) and [])
+    monkeypatch.setattr(gate, "same_pairs", lambda *_: jobs.releases(counted / "releases", to=1) and None)
     with pytest.raises(jobs.UserError, match="during this job"):
         jobs.run(logs(0.901), out=counted, **COUNTING)
     assert load_release(counted / "releases").manifest.copy_of == 1

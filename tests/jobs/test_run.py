@@ -9,7 +9,7 @@ from shortlist import jobs
 from shortlist.jobs.workflow.run_artefact import Run
 from shortlist.serving.answers import Request, answer
 from shortlist.serving.release import load_release
-from tests.helpers import TINY, random_events, write_csv
+from tests.helpers import DAY, TINY, random_events, write_csv
 
 QUICK = TINY | {"max_steps": 20}
 
@@ -128,7 +128,7 @@ def test_a_catalogue_of_one_item_trains_and_exports(tmp_path):
 
 def test_running_again_with_a_longer_log_publishes_the_next_release(tmp_path):
     rows = random_events()
-    for events in (rows, [*rows, ("u1", "arrival", 1_800_000_000)]):
+    for events in (rows, [*rows, ("u1", "arrival", 1_700_000_000 + 25 * DAY)]):
         outcome = jobs.run(write_csv(tmp_path / "log.csv", events), out=tmp_path / "job", model="neighbours")
     assert outcome.release == tmp_path / "job/releases/2"
     assert "arrival" in listed(tmp_path / "job/releases", ["i1"])

@@ -154,8 +154,8 @@ def test_the_file_that_newcomers_try_first(real_data, tmp_path):
     assert open_dataset(tmp_path).vocabulary.table["title"][0].as_py() == "Forrest Gump (1994)"
 
 
-def test_a_row_dated_far_ahead_leaves_the_other_items_their_recent_counts(tmp_path):
-    for name, rows in (("clean", ROWS), ("stray", [*ROWS, ("u1", "stray", "2100-01-01")])):
+def test_a_row_dated_weeks_ahead_leaves_the_other_items_their_recent_counts(tmp_path):
+    for name, rows in (("clean", ROWS), ("stray", [*ROWS, ("u1", "stray", "2024-02-01")])):
         prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / name, split="none")
     clean, stray = (open_dataset(tmp_path / name).vocabulary.recent_counts(7) for name in ("clean", "stray"))
     np.testing.assert_allclose(stray, [*clean, 1])

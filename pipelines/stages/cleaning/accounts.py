@@ -1,6 +1,6 @@
 """Single accounts that do far more than the log's other users: crawlers, shared logins, stuck clients.
 
-The limits are multiples of the log's own 99th percentile, so a log of long or repetitive histories keeps them.
+The limits are multiples of the log's own 99th percentile, so they grow with its usual histories.
 """
 
 from functools import partial
@@ -37,7 +37,7 @@ def _of_longer_histories(sequences: Sequences, limit: int) -> Bools:
 
 
 def excess_repeats(_: Passes, __: Log, survey: Survey) -> Selector | None:
-    """Where a user repeats one item far more than is usual, selects all but a usual number of those events."""
+    """Where a user repeats one item far more than is usual, selects all but a usual number of repeats."""
     usual = survey.pair_sizes.quantile(_USUAL)
     limit = max(_ALWAYS_ALLOWED_REPEATS, _FAR_BEYOND * usual)
     if survey.history_lengths.total < FEWEST_USERS or survey.pair_sizes.values[-1] <= limit:

@@ -26,7 +26,8 @@ _PERIOD_EVENTS = 100
 _FEWEST_TWINS = 25
 _WHOLE_USER_EVENTS, _WHOLE_USER_SHARE = 4, 0.1
 _HABIT = 0.7
-"""Half of the twins follow another in two copies, and two thirds in three. More is a habit, like a daily order."""
+"""With two copies, half of the twins follow another one; with three, two thirds. A higher share means long
+chains, which come from a habit such as a daily order."""
 
 
 def copied_events(passes: Passes, log: Log, survey: Survey) -> Selector | None:

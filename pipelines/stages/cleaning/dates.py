@@ -16,7 +16,7 @@ from .survey import Selector, Survey
 
 _LONG_SILENCE_DAYS = 3_650
 _SHORT_SILENCE_DAYS, _STRAY_SHARE = 90, 0.01
-"""A few late rows would decide what is recent, so a shorter silence cuts them off. Early ones do little harm."""
+"""A few late rows would decide what is recent, so a shorter silence cuts them off."""
 
 
 def impossible_times(_: Passes, log: Log, survey: Survey) -> Selector | None:
@@ -41,7 +41,7 @@ def _possible_days(days: Histogram, today: int) -> tuple[int, int]:
     first = after[breaks & (after <= median)].max(initial=days.values[0])
     last = before[breaks & (before >= median)].min(initial=days.values[-1])
     # A day's grace covers time zones. Where most times are in the future, they are not calendar dates.
-    return int(first), int(min(last, today + 1) if median <= today else last)
+    return int(first), min(int(last), today + 1) if median <= today else int(last)
 
 
 def _outside(sequences: Sequences, first: int, last: int) -> Bools:

@@ -71,7 +71,7 @@ def _closed_group(has_item: Bools, users: Ints, audience: Ints) -> tuple[Bools, 
 
 
 def _item_sets(sequences: Sequences, item_ids: list[str]) -> tuple[Ints, Ints]:
-    """Each event's position in `item_ids`, or `_SUSPECTS`; and each user's set of those positions, as bits."""
+    """Each event's position in `item_ids` (`_SUSPECTS` if none), and each user's positions as bits."""
     position = np.asarray(pc.index_in(sequences.item_ids, pa.array(item_ids)).fill_null(_SUSPECTS), np.int64)
     position = position[sequences.items.values]
     return position, np.bitwise_or.reduceat(1 << position, sequences.items.offsets[:-1])

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shortlist.core.arrays import Bools
+from shortlist.core.arrays import Bools, Ints
 from shortlist.core.histogram import Histogram
 from shortlist.pipelines import files
 from shortlist.pipelines.readers.times import DAY
 from shortlist.pipelines.runner import Passes
-from shortlist.pipelines.stages.item_totals import spill_totals, sum_totals
 from shortlist.pipelines.stages.ingest import Log
+from shortlist.pipelines.stages.item_totals import spill_totals, sum_totals
 from shortlist.pipelines.stages.sequences import Sequences
 
 type Selector = Callable[[Sequences], Bools]
@@ -80,7 +80,7 @@ def _survey_partition(path: str, timed: bool) -> dict[str, Any]:
         "pair_sizes": sequences.pairs.lengths,
         "lags": lags[timed & (lags >= 0) & (lags <= _LONGEST_LAG) & (lags % SECOND == 0)],
     }
-    arrays = {}
+    arrays: dict[str, Ints] = {}
     for name in _HISTOGRAMS:
         histogram = Histogram.of(numbers[name])
         arrays |= {name: histogram.values, f"{name}_counts": histogram.counts}

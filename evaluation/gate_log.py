@@ -1,0 +1,264 @@
+"""The gate's checks of tonight's log against the live release's. They need no training.
+
+The live release's log is known by the item counts in its vocabulary and, if it has one, by its profile.
+That log may have held junk which tonight's lacks. So volume is measured in users of items, which neither a
+flood nor a copied export inflates, and without the items that are gone or have lost the most.
+"""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.core.arrays import Bools, Ints
+from shortlist.core.histogram import Histogram
+from shortlist.core.log_summary import EARLIEST, LogProfile, LogSummary, Periods
+from shortlist.pipelines.readers.times import DAY, format_time
+from shortlist.serving.retrieval.catalogue import Catalogue
+
+from .gate import Check
+from .gate_ids import Spelling, spellings
+
+_LEAST_VOLUME, _LEAST_HISTORY, _ALL_HISTORY = 0.8, 0.9, 0.99
+_MOST_REPEATS = 1.25
+_MOST_LOST_USERS, _MOST_LOST_LINKS = 0.4, 0.1
+_TOLERATED_VARIANT_SHARE, _TOLERATED_VARIANT_EVENTS = 0.03, 5
+_TRIMMED_ITEMS, _TOP_ITEMS = 20, 10
+_FEWEST_NEW_EVENTS, _FEWEST_NEW_USERS, _FEWEST_FOR_CONCENTRATION = 30, 50, 200
+
+
+@dataclass(frozen=True)
+class LiveLog:
+    """What the live release tells of the log that it was trained on."""
+
+    catalogue: Catalogue
+    trained_through: int | None
+    profile: LogProfile | None
+
+    @property
+    def events(self) -> int:
+        return int(self.catalogue.vocabulary.counts.sum())
+
+    def periods(self, days: Histogram, last_time: int | None) -> Periods:
+        """Divides tonight's log, given its events by day and its last time (`None` if it has no times)."""
+        if self.trained_through is None or last_time is None:
+            return Periods()
+        start = int(self.profile.days.values[0]) * DAY if self.profile else EARLIEST
+        through, cumulative = self.trained_through, np.cumsum(days.counts)
+        if through > last_time:
+            # The live release may owe its date to a stray row. It then ends where tonight's log is as long.
+            day = days.values[min(int(np.searchsorted(cumulative, self.events)), len(cumulative) - 1)]
+            through = min((int(day) + 1) * DAY - 1, last_time)
+        # The recent period is whole days, with at least as many events as are new.
+        earlier = int(days.counts[days.values < through // DAY].sum())
+        wanted = max(days.total - earlier, _FEWEST_FOR_CONCENTRATION)
+        first_recent = days.values[np.searchsorted(cumulative, earlier - wanted, "right")]
+        return Periods(start, int(first_recent) * DAY, through)
+
+
+class LogComparison:
+    """Tonight's log beside the live release's.
+
+    Args:
+        live: The live release's log.
+        tonight: Tonight's log, summarised by `live.periods(days, last_time)`.
+        days: Tonight's events by day.
+        last_time: The time of tonight's last event, or `None` if the log has no times.
+    """
+
+    def __init__(self, live: LiveLog, tonight: LogSummary, days: Histogram, last_time: int | None) -> None:
+        self._live, self._tonight, self._days, self._last_time = live, tonight, days, last_time
+        vocabulary, ids = live.catalogue.vocabulary, tonight.items["item_id"].combine_chunks()
+        # Every array below has the live items first, and then those that only tonight's log has.
+        place = vocabulary.encode(ids).copy()
+        added = place < 0
+        place[added] = len(vocabulary) + np.arange(added.sum())
+        self._ids = pa.concat_arrays([vocabulary.item_ids, ids.filter(added)])
+        self._now = {}
+        for name in tonight.items.column_names[1:]:
+            self._now[name] = np.zeros(len(self._ids), np.int64)
+            self._now[name][place] = tonight.items[name]
+        self._live_events, self._live_users = (
+            np.pad(vocabulary.table[name].to_numpy(), (0, int(added.sum()))) for name in ("count", "users")
+        )
+        self._is_live = self._live_events > 0
+        self._is_present = self._now["new"] + self._now["recent"] + self._now["older"] > 0
+
+    def checks(self) -> list[Check]:
+        """Those for which there is evidence."""
+        checks = (
+            self._span(),
+            self._volume(),
+            self._repeats(),
+            self._catalogue(),
+            self._id_forms(),
+            self._new_items(),
+            self._returning_users(),
+            self._concentration(),
+        )
+        return [check for check in checks if check]
+
+    @property
+    def ends_before_live(self) -> bool:
+        through = self._live.trained_through
+        return through is not None and self._last_time is not None and self._last_time < through
+
+    @property
+    def live_surplus(self) -> float:
+        """The live release's events over tonight's, in the period that both cover."""
+        return self._live.events * self._overlap / max(1, int(self._now["known"].sum()))
+
+    @cached_property
+    def _overlap(self) -> float:
+        """The share of the live log that tonight's should still hold. A sliding window sheds old days."""
+        if not self._live.profile or self._last_time is None:
+            return 1.0
+        days, first = self._live.profile.days, self._days.values[0]
+        return days.share(days.values > first) if first > days.values[0] else 1.0
+
+    @cached_property
+    def _left_out(self) -> Bools:
+        """Live items that are gone, which `catalogue` judges, and the few that have lost the most users."""
+        loss = np.where(self._is_present, self._live_users - self._now["known_users"], 0)
+        worst = np.argsort(-loss, kind="stable")[: min(_TRIMMED_ITEMS, len(self._live.catalogue) // 20)]
+        left_out = ~self._is_present
+        left_out[worst[loss[worst] > 0]] = True
+        return left_out
+
+    def _ratio(self, tonight: Ints, live: Ints) -> float:
+        return int(tonight[~self._left_out].sum()) / max(1, int(live[~self._left_out].sum()))
+
+    @cached_property
+    def _history_kept(self) -> float:
+        kept = self._ratio(self._now["known_users"], self._live_users)
+        return kept / self._overlap if self._overlap else 1.0
+
+    @cached_property
+    def _added_events(self) -> Ints:
+        """By item: the events that the live log lacked, whatever their dates."""
+        return self._now["new"] + np.maximum(self._now["known"] - self._live_events, 0)
+
+    def _span(self) -> Check | None:
+        through = self._live.trained_through
+        if through is None or self._last_time is None:
+            return None
+        # If nothing is missing, or the live date is impossible, the fault was in the live release's log.
+        stale = self.ends_before_live and self._history_kept < _ALL_HISTORY and through < time.time_ns() + DAY
+        return Check.of(
+            "span",
+            not stale,
+            f"the log ends at {format_time(self._last_time)}, and the live one at {format_time(through)}",
+            "look for the newest files, which seem to be missing",
+        )
+
+    def _volume(self) -> Check:
+        volume = self._ratio(self._now["users"], self._live_users)
+        finding, passed = f"the log has {volume:.0%} of the live release's volume", volume >= _LEAST_VOLUME
+        if self._live.profile:
+            finding += f", and {self._history_kept:.0%} of it on the days that both cover"
+            passed &= self._history_kept >= _LEAST_HISTORY
+        return Check.of("volume", passed, finding, "look for missing files, or a filter that is too strict")
+
+    def _repeats(self) -> Check | None:
+        if not (users := self._ratio(self._now["known_users"], self._live_users)):
+            return None
+        growth = self._ratio(self._now["known"], self._live_events) / users
+        return Check.of(
+            "repeats",
+            growth <= _MOST_REPEATS,
+            f"in the live release's period, users repeat items {growth:.2f} times as often as they did",
+            "look for an export that is in the log twice",
+        )
+
+    @cached_property
+    def _spellings(self) -> list[Spelling]:
+        return list(spellings(self._ids))
+
+    def _catalogue(self) -> Check:
+        """Real items share histories with those that remain. A crawler's junk ids have few such links."""
+        respelled = np.any([spelling.has_variant(self._is_present) for spelling in self._spellings], axis=0)
+        lost = (~self._is_present & ~respelled)[self._is_live]
+        users = self._live_users[self._is_live]
+        graph = self._live.catalogue.neighbour_counts
+        links_to_lost, links = (
+            (graph @ to.astype(np.float32))[~lost].sum() for to in (lost, np.ones_like(lost))
+        )
+        user_share, link_share = users[lost].sum() / users.sum(), links_to_lost / max(links, 1)
+        expected = 1 - self._overlap
+        return Check.of(
+            "catalogue",
+            user_share <= _MOST_LOST_USERS + expected and link_share <= _MOST_LOST_LINKS + expected,
+            f"the log lacks {lost.sum():,} of the live release's {len(lost):,} items, which were "
+            f"{user_share:.0%} of its volume and {link_share:.0%} of the other items' neighbours",
+            "look for missing files, or a join that loses items",
+        )
+
+    def _id_forms(self) -> Check:
+        added = self._added_events
+        for spelling in self._spellings:
+            # Some catalogues do tell items apart in this way. A few more such ids are then no fault,
+            # and neither is an id that takes the place of its variant.
+            usual = spelling.has_variant(self._is_live)[self._is_live].mean()
+            among = self._is_present if usual else np.ones(len(added), bool)
+            variants = spelling.has_variant(among) & ~self._is_live
+            tolerated = max(_TOLERATED_VARIANT_EVENTS, max(_TOLERATED_VARIANT_SHARE, 2 * usual) * added.sum())
+            if (events := added[variants].sum()) > (tolerated if usual else 0):
+                example = np.where(variants, added, 0).argmax()
+                alike = spelling.groups == spelling.groups[example]
+                other = (alike & among & (spelling.groups_before != spelling.groups_before[example])).argmax()
+                return Check.of(
+                    "ids",
+                    False,
+                    f"{events:,} events have a new item id that differs from another only by "
+                    f"{spelling.difference}, such as {self._ids[example].as_py()!r} "
+                    f"beside {self._ids[other].as_py()!r}",
+                    "export the ids in one form",
+                )
+        return Check(name="ids", passed=True, finding="new item ids have the usual form")
+
+    def _new_items(self) -> Check | None:
+        new, recent, older = (self._now[name] for name in ("new", "recent", "older"))
+        if new.sum() < _FEWEST_NEW_EVENTS or not recent.any():
+            return None
+        share = new[~self._is_live & (recent + older == 0)].sum() / new.sum()
+        usual = recent[older == 0].sum() / recent.sum()
+        return Check.of(
+            "new_items",
+            share <= max(0.5, min(3 * usual, usual + 0.5)),
+            f"{share:.0%} of the new events are on items never seen before, against {usual:.0%} lately",
+            "look for item ids that have changed, or for a crawler",
+        )
+
+    def _returning_users(self) -> Check | None:
+        new, recent = self._tonight.new_visitors, self._tonight.recent_visitors
+        if min(new.users, recent.users) < _FEWEST_NEW_USERS:
+            return None
+        share, usual = new.returning / new.users, recent.returning / recent.users
+        return Check.of(
+            "returning_users",
+            usual < 0.3 or share >= usual / 4,
+            f"{share:.0%} of the users with new events have earlier ones, against {usual:.0%} lately",
+            "look for user ids that have changed form, or for scripted accounts",
+        )
+
+    def _concentration(self) -> Check | None:
+        added = self._added_events
+        if added.sum() < _FEWEST_FOR_CONCENTRATION:
+            return None
+        share = _top_share(added)
+        usual = max(
+            _top_share(self._now["recent"] * (self._last_time is not None)), _top_share(self._live_users)
+        )
+        return Check.of(
+            "concentration",
+            share <= max(2 * usual, usual + 0.25),
+            f"{_TOP_ITEMS} items, led by {self._ids[added.argmax()].as_py()!r}, have {share:.0%} of the "
+            f"added events, against a usual {usual:.0%}",
+            "look for scripted traffic, and leave it out with --drop-users or --drop-items",
+        )
+
+
+def _top_share(counts: Ints) -> float:
+    return int(np.sort(counts)[-_TOP_ITEMS:].sum()) / max(1, int(counts.sum()))
