@@ -64,5 +64,5 @@ class Vocabulary:
 
     @cached_property
     def _indices(self) -> dict[str, int]:
-        # A loop in Python, unlike `dict(zip())`, lets a service's other threads run meanwhile.
+        # `dict(zip())` would hold the GIL throughout. This loop lets a service's other threads run.
         return {item_id: index for index, item_id in enumerate(self.texts[:-1])}

@@ -37,12 +37,25 @@ _BLOCK_USERS = 100_000
 
 @dataclass(frozen=True)
 class Shop:
+    """A simulated shop. The same arguments give the same log.
+
+    Args:
+        users: The number of shoppers.
+        items: The size of the catalogue.
+        events: The number of rows in the log; at least one for each shopper.
+        seed: The seed of every random choice.
+        linked: The share of shoppers whose other interests follow from their first one during the first
+            half of their events, and are independent afterwards. It gives the `ood` split a shift to test.
+
+    Example:
+        >>> events, items = Shop(users=100, items=60, events=1_500).write(Path("shop"))  # doctest: +SKIP
+    """
+
     users: int = 4_000
     items: int = 2_160
     events: int = 60_000
     seed: int = 0
     linked: float = 0.0
-    """The share of shoppers whose other interests follow from their first, for half of their events."""
 
     def __post_init__(self) -> None:
         if not (0 < self.users <= self.events and self.items > 0):
@@ -53,7 +66,7 @@ class Shop:
         return max(1, self.items // _SHELF_ITEMS)
 
     def write(self, folder: Path) -> tuple[Path, Path]:
-        """Writes the events and the item file, and returns their paths."""
+        """Writes `events.parquet` and `items.parquet` into `folder`, and returns their paths."""
         events, items = folder / "events.parquet", folder / "items.parquet"
         schema = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "timestamp": pa.int64()})
         with replacing(events) as partial, pq.ParquetWriter(partial, schema) as writer:
@@ -88,6 +101,7 @@ class Shop:
 
         # Column 4 is the interest that replaces a shopper's first one, from a day of their own onward.
         interests = self._popular_shelves(rng.random((users, 5)))
+        # `slot` is the column that each event follows. 40% of events stay with the previous event's.
         slot = (rng.random(events) * rng.integers(2, 5, users)[user]).astype(np.int64)
         stays = (rng.random(events) < 0.4) & (np.diff(user, prepend=-1) == 0)
         slot = slot[np.maximum.accumulate(np.where(stays, 0, np.arange(events)))]
@@ -102,6 +116,7 @@ class Shop:
         ) % self._shelves
         shelf = np.where(rng.random(events) < 0.12, in_season, shelf)
 
+        # An item's place on its shelf is its order of launch. Most events pick an old one, and 15% a new one.
         stocked = (self.items - shelf - 1) // self._shelves + 1
         on_sale = np.ceil(stocked * (_AT_OPENING + (1 - _AT_OPENING) * when)).astype(np.int64)
         classic = (on_sale * rng.random(events) ** 2.5).astype(np.int64)

@@ -83,7 +83,7 @@ def _write_records(path: str, user_ids: pa.Array, items: Ragged, times: Ragged) 
 def write_tfds_metadata(folder: str, shards: Sequence[Shard]) -> None:
     numbers = tfds.features.Sequence(np.int64)
     lengths = [shard.users for shard in shards]
-    # TFDS knows fewer kinds of URL than Beam does, so it describes empty local files of the same names.
+    # TFDS supports fewer kinds of URL than Beam, so the metadata is made beside empty local stand-ins.
     with tempfile.TemporaryDirectory() as local:
         for shard in range(len(shards)):
             Path(local, records_name(shard, len(shards))).touch()

@@ -27,7 +27,7 @@ def hash_ids(ids: pa.Array, salt: int) -> NDArray[np.float64]:
 
 
 def placement(user_ids: pa.Array) -> NDArray[np.float64]:
-    """Users are stored in this order, and partitions are ranges of it, so sharding changes no order."""
+    """The hash by which users are ordered. Partitions are ranges of it, so sharding keeps the order."""
     return hash_ids(user_ids, -1)
 
 
