@@ -8,8 +8,7 @@ import numpy as np
 
 from benchmarks.common import header, row, step_milliseconds, timed
 from shortlist.core.dataset import Dataset
-from shortlist.models.config import TrainConfig
-from shortlist.models.desmil.model import Desmil
+from shortlist.models import DESMIL
 from shortlist.models.training.loop import compiled_steps
 from shortlist.pipelines.simulated import Shop
 
@@ -67,9 +66,8 @@ def main() -> None:
             "default, HSIC included": {},
             "the same with 1,024 negatives": {"negatives": 1_024},
         }.items():
-            config = TrainConfig(batch_size=BATCH, **settings)
-            model = Desmil(dataset, config)
-            ours = step_milliseconds(compiled_steps(model), 1_000)
+            model = DESMIL(items, batch_size=BATCH, **settings)
+            ours = step_milliseconds(compiled_steps(model, model.batches(dataset)), 1_000)
             row(name, f"{ours:.1f}", f"{plain / ours:.1f}x")
 
 

@@ -11,8 +11,7 @@ from benchmarks.common import header, real_log, rectools, row, step_milliseconds
 from shortlist.jobs import prepare
 from shortlist.jobs.workflow.settings import resolve_config
 from shortlist.models.dataset import open_dataset
-from shortlist.models.dcrec.model import Dcrec
-from shortlist.models.training.loop import compiled_steps
+from shortlist.models.training.loop import compiled_steps, create_model
 from shortlist.pipelines.simulated import Shop
 
 
@@ -20,8 +19,9 @@ def measure(dataset: Path, model: str, **settings: int) -> tuple[float, float]:
     """Milliseconds a step, and targets a second."""
     data = open_dataset(dataset)
     config = resolve_config(model, None, None, settings, None).sized_for(data.manifest)
-    milliseconds = step_milliseconds(compiled_steps(Dcrec(data, config)), 150)
-    return milliseconds, 1e3 * config.targets_per_step / milliseconds
+    built = create_model(data.manifest.items, config)
+    milliseconds = step_milliseconds(compiled_steps(built, built.batches(data)), 150)
+    return milliseconds, 1e3 * built.settings.targets_per_step / milliseconds
 
 
 def main(python: str, work: Path) -> None:

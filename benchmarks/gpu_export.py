@@ -14,7 +14,7 @@ import numpy as np
 from shortlist.core.dataset import Dataset
 from shortlist.jobs import prepare
 from shortlist.jobs.workflow.settings import resolve_config
-from shortlist.models.registry import LEARNERS
+from shortlist.models.training.loop import create_model
 from shortlist.pipelines.simulated import Shop
 
 import tensorflow as tf  # isort: skip
@@ -26,9 +26,9 @@ CHECKED_STEPS, CHECKED_VALUES = 5, 20_000
 
 def export(dataset: Dataset, name: str, size: int, folder: Path) -> None:
     config = resolve_config(name, None, None, {"batch_size": size}, None).sized_for(dataset.manifest)
-    model = LEARNERS[config.family](dataset, config)
+    model = create_model(dataset.manifest.items, config)
     batch, step = (
-        next(iter(model.sampler.batches())),
+        next(iter(model.batches(dataset))),
         tf.function(model.train_step, jit_compile=True, autograph=False),
     )
     concrete, program = step.get_concrete_function(batch), step.experimental_get_compiler_ir(batch)
@@ -42,7 +42,7 @@ def export(dataset: Dataset, name: str, size: int, folder: Path) -> None:
     aliases = re.findall(r"\{(\d+)\}: \((\d+),", program(stage="hlo").splitlines()[0])
     stem.with_suffix(".bin").write_bytes(program(stage="stablehlo_serialized"))
     described = {
-        "config": config.model_dump(),
+        "config": config.as_stored(),
         "items": dataset.manifest.items,
         "aliases": [list(map(int, pair)) for pair in aliases],
     }

@@ -51,7 +51,9 @@ STEPS = 1_200
 def hsic(retriever: Retriever, dataset: Dataset) -> float:
     """Between the interests of validation histories, unweighted, by one fixed kernel for every run."""
     interests = retriever.interests(dataset.cases("valid").sample(4_096).histories.known())[..., :-1]
-    features = BatchWeights(TrainConfig(fourier_features=64, bandwidth=1)).features(tf.constant(interests))
+    features = BatchWeights(interests.shape[-1], fourier_features=64, bandwidth=1).features(
+        tf.constant(interests)
+    )
     return float(batch_hsic(features, tf.fill([len(interests)], 1 / len(interests))))
 
 
@@ -88,7 +90,7 @@ def weights(work: Path) -> None:
 
     def fitted(name: str, seed: int) -> Retriever:
         config, folder = (
-            TrainConfig(**WEIGHTS[name], seed=seed, max_steps=STEPS, validate_every=STEPS),
+            TrainConfig(model="desmil", **WEIGHTS[name], seed=seed, max_steps=STEPS, validate_every=STEPS),
             work / f"{name}-{seed}",
         )
         fit(dataset, config, folder, None)

@@ -9,20 +9,17 @@ import numpy as np
 from benchmarks.common import header, real_log, row, step_milliseconds
 from shortlist.jobs import prepare
 from shortlist.jobs.workflow.settings import resolve_config
-from shortlist.models.base import Learner
+from shortlist.models import RetrievalModel
 from shortlist.models.dataset import open_dataset
-from shortlist.models.registry import LEARNERS
-from shortlist.models.training.loop import compiled_steps
+from shortlist.models.training.loop import compiled_steps, create_model
 
 # After Shortlist, which keeps it quiet.
 import tensorflow as tf  # isort: skip
 
 
-def operations(model: Learner) -> int:
+def operations(model: RetrievalModel, batches: tf.data.Dataset) -> int:
     """The multiplications and additions in a step's matrix products."""
-    step = tf.function(model.train_step, autograph=False).get_concrete_function(
-        model.sampler.batches().element_spec
-    )
+    step = tf.function(model.train_step, autograph=False).get_concrete_function(batches.element_spec)
     total = 0
     for op in step.graph.get_operations():
         if op.type in ("MatMul", "BatchMatMulV2"):
@@ -53,14 +50,15 @@ def main(work: str) -> None:
             config = resolve_config(name, None, None, {"precision": precision}, None).sized_for(
                 dataset.manifest
             )
-            model = LEARNERS[config.family](dataset, config)
-            seconds = step_milliseconds(compiled_steps(model), 150) / 1e3
-            share = operations(model) / seconds / peak
+            model = create_model(dataset.manifest.items, config)
+            batches = model.batches(dataset)
+            seconds = step_milliseconds(compiled_steps(model, batches), 150) / 1e3
+            share = operations(model, batches) / seconds / peak
             row(
                 name,
                 precision,
                 f"{1e3 * seconds:.1f}",
-                f"{config.targets_per_step / seconds:,.0f}",
+                f"{model.settings.targets_per_step / seconds:,.0f}",
                 f"{share:.0%}",
             )
 

@@ -19,11 +19,11 @@ from shortlist.core.ragged import Ragged
 from shortlist.evaluation.metrics import Scorer, measure
 from shortlist.jobs import prepare
 from shortlist.jobs.workflow.run_artefact import catalogue_of, exact_retriever
-from shortlist.models.config import TrainConfig
+from shortlist.models import DESMIL
 from shortlist.models.dataset import read_shard
-from shortlist.models.desmil.model import Desmil
+from shortlist.models.inputs.data import PreparedData
 from shortlist.models.live import LiveEncoder
-from shortlist.models.training.loop import compiled_steps, start_from_graph
+from shortlist.models.training.loop import compiled_steps
 from shortlist.serving.retrieval.blend import Blend
 
 PEERS = {
@@ -70,11 +70,11 @@ def peer_best(python: str, settings: dict[str, float], cases: Cases, work: str) 
 
 
 def our_seconds(dataset: Dataset, cases: Cases, goal: float) -> float:
-    config, catalogue = TrainConfig(), catalogue_of(dataset)
+    catalogue = catalogue_of(dataset)
     started = time.monotonic()
-    model = Desmil(dataset, config)
-    start_from_graph(model, dataset)
-    take_steps = compiled_steps(model)
+    model = DESMIL(dataset.manifest.items)
+    model.start_from_graph(PreparedData(dataset))
+    take_steps = compiled_steps(model, model.batches(dataset))
     seconds = time.monotonic() - started
     encoder = LiveEncoder(model.encoder)
     for _ in range(200):

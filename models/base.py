@@ -1,90 +1,282 @@
-"""What every model has beside its encoder: optimisers, logged terms and an input pipeline."""
+"""The base class of models: one training step, into which a model writes its loss."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
 
 from .encoder import Encoder
+from .inputs.data import Trainable, TrainingData, steps_per_pass, training_data
 from .inputs.sampling import Sampler
+from .inputs.windows import WindowSampler
+from .layers.item_tower import ItemTable
 from .layers.precision import operand_type
-from .training.row_optimizers import ROW_OPTIMIZERS, read_rows
+from .layers.softmax import SoftmaxBatch, sampled_softmax
+from .model_config import ExamplesConfig, LogSize, ModelConfig, Preset, WindowConfig
+from .training.callbacks import KeepEncoderCurrent
+from .training.graph_start import smoothed
+from .training.row_optimizers import ROW_OPTIMIZERS
 
-RECENT_WEIGHTS, _RECENT = "recent_weights", 4_096
+RECENT_WEIGHTS = "recent_weights"
+_RECENT_EXAMPLES = 4_096
+_RECALL_CUTOFF = 10
 
 
-class Learner(keras.Model):
-    """A subclass adds a `train_step`, which takes the batches of its `sampler`."""
+@contextmanager
+def _seeded_defaults(seed: int) -> Iterator[None]:
+    """Keras seeds a layer that was given no seed from Python's generator, whose state is then put back."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)
 
-    encoder: Encoder
-    """What is validated and served."""
-    sampler: Sampler
-    earlier_steps = 0
-    """Those of the run that it was warm-started from."""
 
-    def __init__(self, network: Encoder, terms: Sequence[str]) -> None:
-        """`network` is the encoder that the optimisers move."""
-        super().__init__(name=network.settings.model)
-        self.network, self.settings = network, network.settings
-        config, row_optimizer = self.settings, ROW_OPTIMIZERS[self.settings.item_optimizer]
+class RetrievalModel(keras.Model):
+    """A compiled Keras model that trains an `Encoder`. docs/own-model.md shows how to write one.
+
+    A subclass names its `config_class`, and writes `create_encoder` and `compute_loss`. The item tower is
+    updated row by row, by optimisers of its own. The compiled optimiser, Adam, moves all other weights.
+
+    Args:
+        item_count: Item indices run from 0 to one less than this.
+        preset: Which of the config's presets to start from.
+        name: The Keras name.
+        **settings: Fields of `config_class`. Sizes left at `auto` get the values for a short log.
+    """
+
+    config_class: ClassVar[type[ModelConfig]] = WindowConfig
+
+    def __init__(
+        self, item_count: int, *, preset: Preset = "default", name: str | None = None, **settings: Any
+    ) -> None:
+        super().__init__(name=name or type(self).__name__.lower())
+        presets = self.config_class.presets
+        if preset not in presets:
+            raise ValueError(f"`preset` must be one of {list(presets)}. Received: {preset!r}")
+        self.item_count = int(item_count)
+        self.settings = self.config_class(**presets[preset] | settings).sized_for(LogSize(items=self.item_count))
+        self.trained_encoder = self._new_trained_encoder()
+        """The encoder that the optimisers move."""
+        self.encoder = self.trained_encoder
+        """The encoder that is validated, saved and served. A model may derive it from the trained one."""
+        self.earlier_steps = 0
+        """The steps of the run that this one was warm-started from."""
+
+        config, tower = self.settings, self.trained_encoder.item_tower
+        row_optimizer = ROW_OPTIMIZERS[config.item_optimizer]
         self.embedding_optimizer = row_optimizer(
-            network.embeddings.shape, config.item_learning_rate, name="embedding_optimizer"
+            tower.embeddings.shape, config.item_learning_rate, name="embedding_optimizer"
         )
         self.bias_optimizer = row_optimizer(
-            network.item_bias.shape, config.bias_learning_rate, name="bias_optimizer"
+            tower.item_bias.shape, config.bias_learning_rate, name="bias_optimizer"
         )
-        self.operands = operand_type(config)
-        self.means = [keras.metrics.Mean(name=term) for term in terms]
+        self.term_means = [keras.metrics.Mean(name=term) for term in self.term_names]
+        self.recall = keras.metrics.Mean(name=f"recall_at_{_RECALL_CUTOFF}")
         self.built = True
-        self.compile(optimizer=keras.optimizers.Adam(config.learning_rate, name="adam"), jit_compile=True)
-        self.optimizer.build(network.shared_weights)
+        self.compile(
+            optimizer=keras.optimizers.Adam(config.learning_rate, name="adam"),
+            jit_compile=all(layer.supports_jit for layer in self._flatten_layers()),
+        )
+
+    # What a model writes
+
+    @classmethod
+    def create_encoder(cls, item_count: int, settings: Any) -> Encoder:
+        """A new encoder, for `settings` of the type `config_class`."""
+        raise NotImplementedError(f"{cls.__name__} must define create_encoder(item_count, settings).")
+
+    def compute_loss(self, batch: Any, items: ItemTable) -> tf.Tensor | dict[str, tf.Tensor]:
+        """The scalar to minimise, or a dict that holds it as "loss" beside the other `term_names`.
+
+        Args:
+            batch: One batch of the model's sampler, by default a `WindowBatch`.
+            items: The embeddings of the batch's items. The batch names items by their row in this table.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define compute_loss(batch, items).")
 
     @property
-    def metrics(self) -> list[keras.Metric]:
-        return list(self.means)
+    def term_names(self) -> Sequence[str]:
+        """The terms of `compute_loss` that are logged."""
+        return ["loss"]
+
+    def adapt(self, data: TrainingData) -> Sampler[Any]:
+        """Takes what the model needs to know of the whole of `data`, and returns the sampler of batches."""
+        if not isinstance(self.settings, ExamplesConfig):
+            raise TypeError(f"The config_class of {type(self).__name__} must extend WindowConfig.")
+        return WindowSampler(data, self.settings)
+
+    def after_steps(self, count: int) -> None:
+        """Called every few training steps, with the number taken since the last call."""
+
+    def refresh_encoder(self) -> None:
+        """Called before `encoder` is validated or saved, to recompute what it derives from its weights."""
+
+    # Training
+
+    def train_step(self, batch: Any) -> dict[str, tf.Tensor]:
+        tower = self.trained_encoder.item_tower
+        items = tower.copy_rows(batch.rows)
+        with tf.GradientTape() as tape:
+            tape.watch([items.embeddings, items.bias])
+            loss = self.compute_loss(batch, items)
+            terms = loss if isinstance(loss, dict) else {"loss": loss}
+            terms["loss"] = sum(self.trained_encoder.losses, terms["loss"])
+
+        weights = self.dense_weights
+        sources = [items.embeddings, items.bias, *(weight.value for weight in weights)]
+        gradients = tape.gradient(terms["loss"], sources, unconnected_gradients="zero")
+        for_embeddings, for_bias, *for_weights = map(tf.convert_to_tensor, gradients)
+        if tower.trainable:
+            self.embedding_optimizer.apply(tower.embeddings, batch.rows, for_embeddings)
+            self.bias_optimizer.apply(tower.item_bias, batch.rows, for_bias)
+        self.optimizer.apply(for_weights, weights)
+
+        for mean in self.term_means:
+            mean.update_state(terms[mean.name])
+        return {mean.name: mean.result() for mean in self.term_means}
+
+    def softmax_loss(
+        self, interests: tf.Tensor, batch: SoftmaxBatch, items: ItemTable, excluded: tf.Tensor | bool = False
+    ) -> tf.Tensor:
+        """[B] the cross-entropy of each target among the batch's negatives, for one interest [B, d] each.
+
+        `excluded` [B, negatives] marks negatives that do not count for an example.
+        """
+        queries = self.trained_encoder.scaled(interests)
+        return sampled_softmax(queries, batch, items, operand_type(self.settings.precision), excluded)
+
+    def prepare_for(self, data: TrainingData) -> Sampler[Any]:
+        """Adapts the model to `data` and makes the optimiser's state. Returns the sampler of batches."""
+        sampler = self.adapt(data)
+        self.train_function = None  # It may have captured what was adapted to other data.
+        if not self.optimizer.built:
+            self.optimizer.build(self.dense_weights)
+        return sampler
+
+    def batches(self, data: Trainable) -> tf.data.Dataset:
+        """Prepares the model for `data`, and returns the endless stream of batches from its next step on."""
+        return self.prepare_for(training_data(data, self.item_count)).batches(int(self.optimizer.iterations))
+
+    def start_from_graph(self, data: TrainingData) -> None:
+        """Moves items that are used together near each other, unless they have been trained already."""
+        tower, rounds = self.trained_encoder.item_tower, self.settings.graph_start
+        if rounds and tower.trainable and self.embedding_optimizer.is_unused:
+            tower.transform_embeddings(lambda table: smoothed(table, data.start_graph(), rounds))
+
+    def fit(
+        self,
+        x: Trainable | tf.data.Dataset,
+        *,
+        steps_per_epoch: int | None = None,
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
+        """Trains the model. A second call goes on from the first.
+
+        Args:
+            x: Each user's item indices, oldest first; or a dataset from `open_dataset`; or `batches(...)`.
+            steps_per_epoch: By default, one pass over the data.
+            callbacks: Keras callbacks. `encoder` is up to date whenever an epoch ends.
+            **kwargs: As in `keras.Model.fit`. `validation_data=(histories, next_items)` adds the metric
+                `val_recall_at_10`, where `histories` [users, any length] is padded with -1.
+
+        Example:
+            >>> DCRec(item_count=5).fit([[0, 1, 2], [1, 2, 3, 4]], epochs=2, verbose=0).history["loss"]
+        """
+        if "batch_size" in kwargs:
+            raise ValueError(f"Give `batch_size` to {type(self).__name__}(...), and not to fit().")
+        if not isinstance(x, tf.data.Dataset):
+            data = training_data(x, self.item_count)
+            steps_per_epoch = steps_per_epoch or steps_per_pass(data.shards, self.settings.targets_per_step)
+            self.start_from_graph(data)
+            x = self.batches(data)
+        keeper = KeepEncoderCurrent()
+        try:
+            return super().fit(
+                x,
+                steps_per_epoch=steps_per_epoch,
+                callbacks=[keeper, callbacks or []],
+                **kwargs | {"shuffle": False},  # The sampler shuffles.
+            )
+        finally:
+            keeper.catch_up()
+
+    def train_on_batch(self, batch: Any) -> dict[str, float]:
+        """Takes one step on an element of `batches(...)`, and returns the terms of its loss."""
+        terms = self.fit(tf.data.Dataset.from_tensors(batch), verbose=0).history
+        return {name: values[0] for name, values in terms.items()}
+
+    @property
+    def dense_weights(self) -> list[keras.Variable]:
+        """What the compiled optimiser moves: every trainable weight outside the item tower."""
+        in_tower = {id(weight) for weight in self.trained_encoder.item_tower.weights}
+        return [weight for weight in self.trainable_weights if id(weight) not in in_tower]
 
     @property
     def encoders(self) -> list[Encoder]:
-        return [self.network] if self.encoder is self.network else [self.network, self.encoder]
-
-    @property
-    def per_item_variables(self) -> list[keras.Variable]:
-        """The learned variables that have one row per item."""
-        tables = [table for encoder in self.encoders for table in (encoder.embeddings, encoder.item_bias)]
-        return [*tables, *self.embedding_optimizer.per_row, *self.bias_optimizer.per_row]
-
-    def call(self, history: tf.Tensor) -> tf.Tensor:
-        return self.encoder(history)
-
-    def item_rows(self, rows: tf.Tensor) -> list[tf.Tensor]:
-        """Copies of these rows of the embeddings and of the bias, for a tape to watch."""
-        return [read_rows(self.network.embeddings, rows), read_rows(self.network.item_bias, rows)]
-
-    def descend(
-        self, tape: tf.GradientTape, loss: tf.Tensor, rows: tf.Tensor, copies: list[tf.Tensor]
-    ) -> None:
-        shared = self.network.shared_weights
-        gradients = tape.gradient(loss, [*copies, *(w.value for w in shared)], unconnected_gradients="zero")
-        for_embeddings, for_bias, *for_shared = map(tf.convert_to_tensor, gradients)
-        self.embedding_optimizer.apply(self.network.embeddings, rows, for_embeddings)
-        self.bias_optimizer.apply(self.network.item_bias, rows, for_bias)
-        self.optimizer.apply(for_shared, shared)
-
-    def logged(self, terms: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        for mean in self.means:
-            mean.update_state(terms[mean.name])
-        return {mean.name: mean.result() for mean in self.means}
+        """The trained encoder, and the served one if that is another."""
+        return (
+            [self.encoder] if self.encoder is self.trained_encoder else [self.trained_encoder, self.encoder]
+        )
 
     def keep_recent_weights(self) -> None:
-        """Has checkpoints hold the latest examples' weights, for the report. NaN stands for none yet."""
-        unset = keras.initializers.Constant(float("nan"))
-        self.recent_weights = self.add_weight((_RECENT,), unset, trainable=False, name=RECENT_WEIGHTS)
+        """Adds a variable for the loss weights of the latest examples, which the report plots."""
+        none_yet = keras.initializers.Constant(float("nan"))
+        self.recent_weights = self.add_weight(
+            (_RECENT_EXAMPLES,), none_yet, trainable=False, name=RECENT_WEIGHTS
+        )
 
-    def note_weights(self, weights: tf.Tensor) -> None:
-        self.recent_weights.value.assign(tf.concat([weights, self.recent_weights.value], 0)[:_RECENT])
+    def record_weights(self, weights: tf.Tensor) -> None:
+        recent = self.recent_weights.value
+        recent.assign(tf.concat([weights, recent], 0)[:_RECENT_EXAMPLES])
 
-    def after_steps(self, count: int, step: int) -> None:
-        """Called every few steps, when `count` more have brought training to `step`."""
+    # Prediction and validation
 
-    def before_check(self) -> None:
-        """Brings `encoder` up to date."""
+    def call(self, history: tf.Tensor) -> tf.Tensor:
+        """The served encoder's queries [B, c, d + 1] for item indices [B, any length]."""
+        return self.encoder(history)
+
+    def scores(self, history: tf.Tensor) -> tf.Tensor:
+        """[B, items] every item's score for item indices [B, any length]."""
+        return tf.reduce_max(tf.tensordot(self(history), self.encoder.item_vectors(), [[2], [1]]), axis=1)
+
+    def test_step(self, data: tuple[tf.Tensor, tf.Tensor]) -> dict[str, tf.Tensor]:
+        histories, next_items = data
+        scores = self.scores(histories)
+        is_target = tf.cast(tf.reshape(next_items, [-1, 1]), tf.int32) == tf.range(self.item_count)
+        target_score = tf.reduce_max(tf.where(is_target, scores, -float("inf")), 1, keepdims=True)
+        # Ties count against the target, or a model that scores all items alike would look perfect.
+        rank = tf.math.count_nonzero(~(scores < target_score), 1)
+        self.recall.update_state(tf.cast((rank <= _RECALL_CUTOFF) & tf.reduce_any(is_target, 1), tf.float32))
+        return {self.recall.name: self.recall.result()}
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        return [*self.term_means, self.recall]
+
+    # Building and saving
+
+    @classmethod
+    def new_encoder(cls, item_count: int, settings: ModelConfig) -> Encoder:
+        """`create_encoder`, with all its weights made, and decided by the settings' seed."""
+        with _seeded_defaults(settings.seed):
+            encoder = cls.create_encoder(item_count, settings)
+            if not encoder.built:
+                encoder.build((None, settings.history))
+        return encoder
+
+    def _new_trained_encoder(self) -> Encoder:
+        return self.new_encoder(self.item_count, self.settings)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"item_count": self.item_count, "name": self.name, **self.settings.model_dump(mode="json")}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """As Keras's own, but the optimiser gets no state for the item tower."""
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.optimizer.build(self.dense_weights)

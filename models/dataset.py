@@ -16,18 +16,35 @@ def _read(path: str) -> bytes:
 
 
 def open_dataset(path: str | os.PathLike[str]) -> Dataset:
+    """Opens a dataset that `prepare` wrote.
+
+    Args:
+        path: Its folder, or a URL that TensorFlow can read, such as `gs://bucket/dataset`.
+
+    Example:
+        >>> dataset = open_dataset("out/demo/dataset")
+        >>> dataset.manifest.items, dataset.vocabulary.item_ids[0]
+    """
     path = os.fspath(path)
     return Dataset(path if "://" in path else os.path.abspath(path), _read)
 
 
 def graph_tensor(dataset: Dataset, graph: Graph) -> tf.SparseTensor:
-    """[items, items] raw counts, in canonical order."""
+    """One of a dataset's item graphs, as a sparse tensor [items, items] of raw counts in row-major order.
+
+    Args:
+        dataset: From `open_dataset`.
+        graph: "transition", "co-interaction", "neighbours" or "successors".
+
+    Example:
+        >>> degrees = tf.sparse.reduce_sum(graph_tensor(dataset, "transition"), axis=1)
+    """
     edges = dataset.graph(graph).tocoo()
     return tf.SparseTensor(np.column_stack(edges.coords).astype(np.int64), edges.data, edges.shape)
 
 
-def untuned(elements: tf.data.Dataset) -> tf.data.Dataset:
-    """Freeing an iterator waits for its autotuning thread, which may sleep for up to a minute."""
+def without_autotuning(elements: tf.data.Dataset) -> tf.data.Dataset:
+    """With autotuning, freeing an iterator waits for a thread that may sleep for up to a minute."""
     options = tf.data.Options()
     options.autotune.enabled = False
     return elements.with_options(options)
@@ -42,6 +59,6 @@ def read_shard(path: tf.Tensor) -> tf.data.Dataset:
 
 def training_histories(dataset: Dataset, users: int) -> Histories:
     """The training events of the first `users`, who are a fair sample: users are in the order of a hash."""
-    records = next(iter(untuned(tf.data.TFRecordDataset(dataset.record_paths).batch(users))))
+    records = next(iter(without_autotuning(tf.data.TFRecordDataset(dataset.record_paths).batch(users))))
     items = tf.io.parse_example(records, {"item_index": tf.io.RaggedFeature(tf.int64)})["item_index"]
     return Histories(items.values.numpy().astype(np.int32), items.row_splits.numpy().astype(np.int64))

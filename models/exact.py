@@ -11,6 +11,8 @@ _SCORES_AT_ONCE = 1 << 22
 
 
 class BruteForceIndex:
+    """Scores every one of `vectors` [items, d] for each query."""
+
     def __init__(self, vectors: Floats) -> None:
         self._layer = brute_force().index(tf.constant(vectors))
         self._rows = max(16, _SCORES_AT_ONCE // len(vectors))

@@ -1,5 +1,6 @@
 """The SavedModel: item ids in, interest vectors out, in stock ops that TF Serving runs."""
 
+import shutil
 from pathlib import Path
 
 import keras
@@ -16,12 +17,24 @@ EXTRAS = "assets.extra"
 _WARM_UP_BATCHES = (1, 8, 128)
 
 
-def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, fingerprint: int, folder: Path) -> None:
-    """`item_ids` [B, L], oldest first, gives `interests` [B, c, d + 1], `known` [B] and `fingerprint` [B].
+def write_saved_model(
+    encoder: Encoder | Path, vocabulary: Vocabulary, fingerprint: int, folder: Path
+) -> None:
+    """Writes an encoder as a SavedModel, with warm-up requests for TF Serving.
 
-    The length is fixed because TF Serving pads a batch by repeating a tensor's first element. An unknown
-    id, such as the padding "", is ignored wherever it stands.
+    Its input `item_ids` [B, L], oldest first, gives `interests` [B, c, d + 1], `known` [B] and `fingerprint`
+    [B]. The length is fixed because TF Serving pads a batch by repeating a tensor's first element. An
+    unknown id, such as the padding "", is ignored wherever it stands.
+
+    Args:
+        encoder: A trained encoder, or a folder into which this function has already written one.
+        vocabulary: The ids of the encoder's item indices.
+        fingerprint: Lets a client check that the model belongs with its index.
+        folder: Where to write.
     """
+    if isinstance(encoder, Path):
+        shutil.copytree(encoder, folder, dirs_exist_ok=True)
+        return
     item_ids = tf.constant(vocabulary.item_ids.to_pylist())
     table = tf.lookup.StaticHashTable(
         tf.lookup.KeyValueTensorInitializer(item_ids, tf.range(len(vocabulary))), -1
@@ -30,7 +43,7 @@ def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, fingerprint: int
     def serve(item_ids: tf.Tensor) -> dict[str, tf.Tensor]:
         history = table.lookup(item_ids)
         return {
-            "interests": encoder(history),
+            "interests": encoder.serve(history),
             "known": tf.math.count_nonzero(history >= 0, 1, dtype=tf.int32),
             "fingerprint": tf.fill(tf.shape(history)[:1], fingerprint),
         }
@@ -39,11 +52,11 @@ def write_saved_model(encoder: Encoder, vocabulary: Vocabulary, fingerprint: int
     archive = keras.export.ExportArchive()
     archive.track(encoder)
     archive.track(table)
-    signature = [tf.TensorSpec([None, encoder.settings.history], tf.string, name="item_ids")]
+    signature = [tf.TensorSpec([None, encoder.history_length], tf.string, name="item_ids")]
     archive.add_endpoint("serving_default", serve, signature)
     with tensorflow_files():
         archive.write_out(str(folder), verbose=False)
-        _write_warm_up(encoder.settings.history, vocabulary, folder / EXTRAS)
+        _write_warm_up(encoder.history_length, vocabulary, folder / EXTRAS)
 
 
 def _write_warm_up(history: int, vocabulary: Vocabulary, folder: Path) -> None:

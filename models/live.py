@@ -10,17 +10,17 @@ from .encoder import Encoder
 
 
 class LiveEncoder:
-    """Follows the encoder's weights as they train."""
+    """Wraps an `Encoder` in one traced function, which follows the weights as they train."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self.history: int = encoder.settings.history
+        self.history: int = encoder.history_length
         self._encoder = encoder
-        self._call = tf.function(encoder.call, autograph=False).get_concrete_function(
+        self._serve = tf.function(encoder.serve, autograph=False).get_concrete_function(
             tf.TensorSpec([None, self.history], tf.int32)
         )
 
     def __call__(self, histories: Ints) -> Floats:
-        return np.asarray(self._call(tf.constant(histories)))
+        return np.asarray(self._serve(tf.constant(histories)))
 
     def encode(self, histories: Histories) -> Floats:
         """[histories, interests, dimensions], for histories that hold only known items."""

@@ -22,7 +22,21 @@ REPORT = "report.html"
 
 
 def report(run: PathLike, out: PathLike | None = None) -> Path:
-    """Evaluate a run, and write one HTML page: by default `report.html` in the run's folder."""
+    """Evaluate a run on its test part, and write the results as one self-contained HTML page.
+
+    Args:
+        run: The folder that `train` wrote, from a dataset that holds events out.
+        out: The page to write. By default, `report.html` in the run's folder.
+
+    Returns:
+        The path of the page.
+
+    Raises:
+        UserError: If `run` is no finished run or has no test part, or `out` is no .html file.
+
+    Example:
+        >>> webbrowser.open(report("run").resolve().as_uri())
+    """
     path = local_path(out) if out else local_path(run) / REPORT
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UserError(f"{path} is not an .html file; give --out one.")
@@ -42,7 +56,8 @@ def write_report(run: Run, evaluation: Evaluation, path: Path) -> Path:
 
 def _training(run: Run) -> Training:
     from shortlist.evaluation.report.page import Training
-    from shortlist.models.training.checkpoints import Progress, recent_weights
+    from shortlist.models.training.checkpoints import recent_weights
+    from shortlist.models.training.progress import Progress
 
     checks = Progress.model_validate_json((run.folder / HISTORY).read_bytes()).checks
     return Training(

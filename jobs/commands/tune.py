@@ -17,11 +17,11 @@ from shortlist.core.manifest import Record
 from shortlist.core.publishing import local_path, write_whole
 from shortlist.evaluation.blend_search import merit
 from shortlist.jobs.paths import PathLike
+from shortlist.jobs.workflow.run_artefact import stored_plan
 from shortlist.jobs.workflow.settings import chosen_settings, resolve_config
 from shortlist.jobs.workflow.study import StudyManifest, open_study
-from shortlist.models.config import SEARCH_SPACES, SWITCHES, TrainConfig, preset_settings
-
-from .train import stored_plan, train_run
+from shortlist.jobs.workflow.training import train_run
+from shortlist.models.config import TrainConfig
 
 if TYPE_CHECKING:
     import optuna
@@ -32,12 +32,16 @@ BEST_CONFIG, _TRIAL = "config.yaml", "trial"
 
 
 class Tuned(Record):
+    """The outcome of a study so far."""
+
     config: Path
+    """A file of the best trial's settings, for `train`."""
     trials: int
-    """Finished, in this call and earlier ones."""
+    """How many trials have completed, in this call and earlier ones."""
     best: dict[str, float]
+    """The validation metrics of the best trial."""
     first: dict[str, float]
-    """The validation metrics of the best trial, and of the starting settings."""
+    """The validation metrics of the starting settings."""
 
 
 class _OutOfTime(Exception):
@@ -56,9 +60,30 @@ def tune(
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
 ) -> Tuned:
-    """Search for `minutes`, or until `trials` have ended in all. The same call again goes on from there.
+    """Search for the settings with the best validation metrics. The same call again goes on from there.
 
-    The settings that are given stay as they are. No test case is read.
+    No test case is read.
+
+    Args:
+        dataset: The folder or URL that `prepare` wrote. It needs validation cases.
+        out: The study's folder: new, empty, or holding the same study.
+        minutes: How long this call searches. A trial that is cut short resumes in the next call.
+        trials: Stop once so many trials have ended, counting those of earlier calls.
+        model: As in `train`.
+        preset: The preset that the first trial has.
+        config: A YAML or JSON file of settings, which are not searched.
+        settings: More settings that are not searched. They override the file's.
+        seed: Of every trial's training, and of the search.
+
+    Returns:
+        The best and the first trial's metrics, and the path of a config file with the best settings.
+
+    Raises:
+        UserError: If a setting is wrong, `out` holds something else, or no trial has ended yet.
+
+    Example:
+        >>> tuned = tune("dataset", "study", minutes=60, model="dcrec")
+        >>> train("dataset", "run", config=tuned.config)
     """
     deadline, folder = time.monotonic() + 60 * minutes, local_path(out)
     start, fixed = resolve_config(model, preset, config, settings, seed), chosen_settings(config, settings)
@@ -68,17 +93,12 @@ def tune(
         raise UserError(
             f"{start.model} has nothing that 'train' does not tune already; name a model that learns."
         )
-    idle = {*fixed, *SWITCHES.get(start.model, {}), *start.idle_settings}
 
     from shortlist.models.dataset import open_dataset
 
     data = open_dataset(dataset)
     start = start.sized_for(data.manifest)
-    space = {
-        key: sorted({*values, getattr(start, key)}, key=lambda value: value or 0)
-        for key, values in SEARCH_SPACES[start.family].items()
-        if key not in idle
-    }
+    space = _search_space(start, set(fixed))
     if data.manifest.split == "none":
         raise UserError(f"{dataset} has no validation cases; prepare it with another --split.")
     manifest = StudyManifest(dataset_fingerprint=data.manifest.fingerprint, config=start, space=space)
@@ -100,6 +120,16 @@ def tune(
         )
 
 
+def _search_space(start: TrainConfig, fixed: set[str]) -> dict[str, list[Any]]:
+    """The values to try for each setting that is searched. They include the starting value."""
+    settings = start.model_settings()
+    return {
+        key: sorted({*values, start.settings[key]}, key=lambda value: (value is not None, value))
+        for key, values in settings.search_space.items()
+        if key not in fixed | settings.unused_settings
+    }
+
+
 def _completed(study: optuna.Study) -> list[optuna.trial.FrozenTrial]:
     return [trial for trial in study.trials if trial.state.name == "COMPLETE"]
 
@@ -117,6 +147,7 @@ def _run_trial(
     folder: Path,
     deadline: float,
 ) -> None:
+    """Trains one trial in `folder`: the interrupted one that is there, the starting settings, or new ones."""
     import optuna
 
     from shortlist.models.training.loop import Diverged
@@ -125,12 +156,12 @@ def _run_trial(
         study.enqueue_trial({key: getattr(begun.config if begun else start, key) for key in space})
     # Seeded by the trial's number, or a resumed study would propose its first trials again.
     study.sampler = optuna.samplers.TPESampler(
-        n_startup_trials=6, seed=(start.seed + len(study.trials)) % 2**32
+        n_startup_trials=6, seed=(start.settings["seed"] + len(study.trials)) % 2**32
     )
     trial, checks = study.ask(), 0
     tried = {key: trial.suggest_categorical(key, values) for key, values in space.items()}
     if any(earlier.params == tried for earlier in _ended(study)):
-        # Training is deterministic, so there is nothing to learn from it.
+        # Training is deterministic, so a repeat of an earlier trial would teach nothing.
         study.tell(trial, state=optuna.trial.TrialState.FAIL)
         shutil.rmtree(folder, ignore_errors=True)
         return
@@ -151,7 +182,7 @@ def _run_trial(
         "Trial %d: %s", len(_ended(study)) + 1, ", ".join(f"{key}={value}" for key, value in tried.items())
     )
     try:
-        run = train_run(data, folder, TrainConfig.from_user(start.model_dump() | tried), watch=watch)
+        run = train_run(data, folder, TrainConfig.from_user(start.as_stored() | tried), watch=watch)
     except _OutOfTime:
         # Its folder stays, for the next call to resume.
         study.tell(trial, state=optuna.trial.TrialState.FAIL)
@@ -170,11 +201,11 @@ def _run_trial(
 
 
 def _write_best(path: Path, start: TrainConfig, study: optuna.Study) -> None:
-    """The model, the preset, and the settings that depart from it."""
+    """Writes the best trial's model and preset, and those of its settings that differ from the preset's."""
     if not _completed(study):
         return
-    usual = TrainConfig(**preset_settings(start.model, start.preset)).model_dump()
-    best = start.model_dump() | study.best_params
+    usual = TrainConfig.from_user({"model": start.model, "preset": start.preset}).as_stored()
+    best = start.as_stored() | study.best_params
     kept = {key: value for key, value in sorted(best.items()) if value != usual[key]}
     write_whole(
         path, yaml.safe_dump({"model": start.model, "preset": start.preset} | kept, sort_keys=False).encode()

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from zipfile import is_zipfile
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from shortlist.core.dataset import VOCABULARY, Cases, Dataset
 from shortlist.core.errors import UserError
-from shortlist.core.manifest import Manifest, Record
-from shortlist.core.publishing import local_path
+from shortlist.core.manifest import Manifest, Record, digest
+from shortlist.core.publishing import entries, local_path, occupied
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.jobs.paths import PathLike
 from shortlist.models.config import BEST, TrainConfig
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from shortlist.models.live import LiveEncoder
 
 PLAN, HISTORY = "config.json", "history.json"
+SAVED_ENCODER, ITEM_VECTORS = "encoder", "item_vectors.npy"
+"""Only a run of a user's own model has these. They stand in for the user's class."""
 _LEAST_CASES, _MOST_SCORES = 10_000, 20_000_000_000
 """Exact search scores every item for every test case, so a large log is tested on a sample."""
 
@@ -34,8 +37,21 @@ class Plan(Record):
     dataset_fingerprint: str
     warm_start_fingerprint: str | None
 
+    @property
+    def fingerprint(self) -> str:
+        return digest(self)
+
+    @property
+    def short_fingerprint(self) -> int:
+        """As much of the fingerprint as an int32 holds."""
+        return int(self.fingerprint[:7], 16)
+
 
 class RunManifest(Manifest):
+    """Format 2 adds runs of a user's own model. A built-in model's run is still written as format 1."""
+
+    newest_format = 2
+
     kind: str = "run"
     plan: Plan
     fingerprint: str
@@ -44,13 +60,32 @@ class RunManifest(Manifest):
     """The same place as a relative path, which still holds when both folders are moved together."""
     blend: Blend
     steps: int
-    """Up to the check whose weights are kept."""
+    """The training steps up to the check whose weights are kept."""
     events: int
-    """That it trained on."""
+    """How many events it trained on."""
     validation: dict[str, float] | None
     trained_through: int | None
     may_have_seen_held_out: bool
     """Whether its warm start may have trained on this dataset's validation or test events."""
+
+
+def plan_of(dataset: Dataset, config: TrainConfig, parent: Run | None) -> Plan:
+    """The plan of training on `dataset`, in which no setting is `auto` any more."""
+    return Plan(
+        config=(config.sized_like(parent.config) if parent else config).sized_for(dataset.manifest),
+        dataset_fingerprint=dataset.manifest.fingerprint,
+        warm_start_fingerprint=parent.manifest.fingerprint if parent else None,
+    )
+
+
+def stored_plan(folder: Path) -> Plan | None:
+    """The plan of the run in `folder`, finished or not. Refuses a folder that holds something else."""
+    if not entries(folder, "a run"):
+        return None
+    try:
+        return Plan.model_validate_json((folder / PLAN).read_bytes())
+    except OSError, ValueError, UserError:
+        raise occupied(folder, "a run") from None
 
 
 def catalogue_of(dataset: Dataset) -> Catalogue:
@@ -63,6 +98,8 @@ def exact_retriever(catalogue: Catalogue, blend: Blend, encoder: LiveEncoder) ->
 
 @dataclass(frozen=True)
 class Run:
+    """A finished run. Each part is loaded when it is first used, and none imports a user's module."""
+
     folder: Path
     manifest: RunManifest
 
@@ -76,8 +113,7 @@ class Run:
 
     @property
     def short_fingerprint(self) -> int:
-        """As much of it as an int32 holds."""
-        return int(self.manifest.fingerprint[:7], 16)
+        return self.manifest.plan.short_fingerprint
 
     @property
     def has_weights(self) -> bool:
@@ -121,20 +157,39 @@ class Run:
         return catalogue_of(self.dataset)
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def encoder(self) -> Encoder | Path:
+        """A built-in model's Keras encoder, or the folder that holds a user's own as a SavedModel."""
+        if not self.config.is_built_in:
+            return self._stored(SAVED_ENCODER)
+
         from shortlist.models.training.loop import load_encoder
 
         return load_encoder(self.folder, len(self.vocabulary), self.config)
 
-    @cached_property
-    def _live_encoder(self) -> LiveEncoder:
-        from shortlist.models.live import LiveEncoder
-
-        return LiveEncoder(self.encoder)
-
     def retriever(self, *, blend: bool = True) -> Retriever:
         """With `blend=False`, the model alone; a counting baseline is the same either way."""
-        if not self.config.learns:
-            return Retriever(self.catalogue, self.manifest.blend)
-        chosen = self.manifest.blend if blend else self.manifest.blend.model_alone()
-        return exact_retriever(self.catalogue, chosen, self._live_encoder)
+        return self._blended if blend or not self.config.learns else self._model_alone
+
+    @cached_property
+    def _blended(self) -> Retriever:
+        return Retriever(self.catalogue, self.manifest.blend, self._model if self.config.learns else None)
+
+    @cached_property
+    def _model_alone(self) -> Retriever:
+        return Retriever(self.catalogue, self.manifest.blend.model_alone(), self._model)
+
+    @cached_property
+    def _model(self) -> Model:
+        from shortlist.models.live import LiveEncoder
+        from shortlist.serving.encoders.in_process import SavedEncoder
+
+        if isinstance(self.encoder, Path):
+            saved = SavedEncoder(self.encoder, self.config.history, self.vocabulary)
+            return Model(saved, np.load(self._stored(ITEM_VECTORS)))
+        live = LiveEncoder(self.encoder)
+        return Model(live, live.item_vectors())
+
+    def _stored(self, name: str) -> Path:
+        if not (self.folder / name).exists():
+            raise UserError(f"{self.folder / name} is missing; train again into a new folder.")
+        return self.folder / name

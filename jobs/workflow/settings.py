@@ -8,7 +8,7 @@ import yaml
 
 from shortlist.core.errors import UserError
 from shortlist.jobs.paths import PathLike
-from shortlist.models.config import DEFAULT_MODEL, ENCODER_SETTINGS, SWITCHES, TrainConfig, preset_settings
+from shortlist.models.config import DEFAULT_MODEL, TrainConfig
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, str | None]:
@@ -36,6 +36,7 @@ def _read_file(path: PathLike) -> dict[str, Any]:
 
 
 def chosen_settings(config: PathLike | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What the user has set, in the file `config` or one by one."""
     return (_read_file(config) if config else {}) | dict(settings or {})
 
 
@@ -47,38 +48,38 @@ def resolve_config(
     seed: int | None,
     inherited: TrainConfig | None = None,
 ) -> TrainConfig:
-    """Later sources win: the preset or the warm start's settings, the file, `settings`, the named options."""
+    """Combines the sources of training settings, and checks the result.
+
+    Later sources win: the preset or the warm start's settings, the file `config`, `settings`, and then
+    `model`, `preset` and `seed`. `inherited` is the config of the run to warm-start from.
+    """
     named = {"model": model, "preset": preset, "seed": seed}
     chosen = chosen_settings(config, settings) | {
         key: value for key, value in named.items() if value is not None
     }
+    if inherited and not inherited.is_built_in and "model" not in chosen:
+        # Importing a module runs it, so a name that comes from a stored run is never imported unasked.
+        raise UserError(
+            f"The warm start is a run of the class {inherited.model}; "
+            f"add --model {inherited.model} to have that module imported."
+        )
 
-    kind = {
-        key: chosen.get(key, getattr(inherited or TrainConfig(model=DEFAULT_MODEL), key))
-        for key in ("model", "preset")
-    }
-    base = preset_settings(**kind)
-    if inherited and all(getattr(inherited, key) == value for key, value in kind.items()):
-        base = inherited.model_dump(exclude={"max_steps"})
+    base: dict[str, Any] = {"model": DEFAULT_MODEL}
+    if inherited:
+        base = {"model": inherited.model, "preset": inherited.preset}
+        if all(chosen.get(key, value) == value for key, value in base.items()):
+            base = inherited.as_stored() | {"max_steps": None}
     resolved = TrainConfig.from_user(base | chosen)
-
-    for key, value in SWITCHES.get(resolved.model, {}).items():
-        if getattr(resolved, key) != value:
-            family = resolved.family
-            raise UserError(
-                f"{resolved.model} is {family} with {key} off; use --model {family} to set {key}."
-            )
-    for key in sorted(resolved.foreign_settings.intersection(chosen)):
-        if resolved.learns and getattr(resolved, key) != getattr(TrainConfig(), key):
-            raise UserError(f"{key} is not a setting of {resolved.model}; leave it out, or change --model.")
-    if resolved.model == "two-tower" and resolved.preset == "paper":
-        raise UserError("two-tower is from no paper; leave out --preset.")
     if inherited and resolved.learns:
-        if not inherited.learns:
-            raise UserError(f"A {inherited.model} run has no weights to warm-start from; name a model's run.")
-        for key in ENCODER_SETTINGS:
-            if getattr(resolved.sized_like(inherited), key) != getattr(inherited, key):
-                raise UserError(
-                    f"A warm start cannot change {key} from {getattr(inherited, key)}; leave it as it is."
-                )
+        _check_warm_start(resolved.sized_like(inherited), inherited)
     return resolved
+
+
+def _check_warm_start(config: TrainConfig, inherited: TrainConfig) -> None:
+    """Refuses settings under which the stored weights would mean something else."""
+    if not inherited.learns:
+        raise UserError(f"A {inherited.model} run has no weights to warm-start from; name a model's run.")
+    wanted, stored = (each.settings | {"family": each.family} for each in (config, inherited))
+    for key in ("family", *config.model_settings().encoder_settings, "item_optimizer"):
+        if wanted[key] != stored.get(key):
+            raise UserError(f"A warm start cannot change {key} from {stored.get(key)}; leave it as it is.")

@@ -4,7 +4,8 @@ import tensorflow as tf
 
 from shortlist.models.layers.softmax import cross_entropy
 
-ONE_ITEM_WEIGHT = 0.5
+NEUTRAL_WEIGHT = 0.5
+"""The weight of an example whose conformity is not measured, such as a history of one item."""
 _SPREAD, _FLOOR = 0.1, 1e-3
 
 
@@ -12,21 +13,21 @@ def _unit(vectors: tf.Tensor) -> tf.Tensor:
     return tf.math.l2_normalize(vectors, -1)
 
 
-def channels(view: tf.Tensor, without_own: tf.Tensor, inner: tf.Tensor, outer: tf.Tensor) -> tf.Tensor:
-    """[B] the mean of the three cosines, from transition views [B, d]. A zero `outer` adds nothing."""
+def conformity(view: tf.Tensor, without_own: tf.Tensor, inner: tf.Tensor, outer: tf.Tensor) -> tf.Tensor:
+    """[B] the mean of the three channels' cosines, from transition views [B, d]. A zero `outer` adds 0."""
     view, without_own, inner, outer = map(_unit, (view, without_own, inner, outer))
     user_specific, consistency, isomorphism = view * without_own, inner * outer, view * outer
     return tf.reduce_sum(user_specific + consistency + isomorphism, -1) / 3
 
 
-def conformity_weights(conformity: tf.Tensor, has_past: tf.Tensor, mean: float) -> tf.Tensor:
+def conformity_weights(mean_cosine: tf.Tensor, has_past: tf.Tensor, mean: float) -> tf.Tensor:
     """[B] eq. 7, over the examples whose history has more than one item. Equal values all get `mean`."""
-    squashed = tf.sigmoid(conformity)
+    squashed = tf.sigmoid(mean_cosine)
     above_least = tf.where(has_past, squashed - tf.reduce_min(tf.where(has_past, squashed, 1.0)), 0.0)
     # Dividing by the mean cancels min-max's denominator.
     average = tf.reduce_sum(above_least) / tf.maximum(tf.reduce_sum(tf.cast(has_past, tf.float32)), 1.0)
     scaled = tf.where(average > 1e-6, mean * above_least / tf.maximum(average, 1e-6), mean)
-    return tf.where(has_past, scaled, ONE_ITEM_WEIGHT)
+    return tf.where(has_past, scaled, NEUTRAL_WEIGHT)
 
 
 def divergence(weights: tf.Tensor, normal: tf.Tensor, mean: float) -> tf.Tensor:
@@ -45,7 +46,8 @@ def info_nce(
 ) -> tf.Tensor:
     """[B] the loss of eq. 9 and 10, before its weight, for `anchors` and their items' `views` [B, d].
 
-    The negatives are the views at up to `negatives` places spread over the batch, less the same item's.
+    The negatives are the views at up to `negatives` evenly spaced places in the batch. A view of the
+    anchor's own `item` [B] does not count as one.
     """
     anchors, views, stride = _unit(anchors) / temperature, _unit(views), -(-item.shape[0] // negatives)
     others, positive = item[::stride], tf.reduce_sum(anchors * views, 1)

@@ -1,25 +1,24 @@
 """DCRec (Debiased Contrastive Learning for Sequential Recommendation, 2023). With no graph views, SASRec."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from shortlist.core.dataset import Dataset
-from shortlist.models.base import Learner
-from shortlist.models.config import TrainConfig
-from shortlist.models.inputs.packing import PackedBatch, PackedSampler
+from shortlist.models.base import RetrievalModel
+from shortlist.models.inputs.data import TrainingData
 from shortlist.models.layers.dropout import Dropout
-from shortlist.models.layers.softmax import sampled_softmax
-from shortlist.models.layers.transformer import sight
+from shortlist.models.layers.item_tower import ItemTable
 
-from .conformity import ONE_ITEM_WEIGHT, channels, conformity_weights, divergence, info_nce
+from .config import DCRecConfig
+from .conformity import NEUTRAL_WEIGHT, conformity, conformity_weights, divergence, info_nce
 from .encoder import SequenceEncoder
-from .propagation import HOP_SHARES, item_graphs
+from .packing import PackedBatch, PackedSampler, negatives_in_history
+from .propagation import HOP_SHARES, ItemGraph, item_graphs
 
 
 class Views(NamedTuple):
-    """Of the item at each position; all are [B, d]."""
+    """The graph views of the item at each position. All are [B, d]."""
 
     transition: tf.Tensor
     without_own: tf.Tensor
@@ -29,124 +28,145 @@ class Views(NamedTuple):
     co_interaction: tf.Tensor
 
 
-def seen_negatives(batch: PackedBatch) -> tf.Tensor:
-    """[B, N] the negatives that are in a position's history, unless its target is too.
+@keras.saving.register_keras_serializable("shortlist")
+class DCRec(RetrievalModel):
+    """A Transformer, contrasted and fused with two graph views of the last item.
 
-    The blend decides what a repeat is worth, so the model need not learn to hold seen items down.
+    The served `encoder` is a running average of `trained_encoder`, with exact views in place of sampled ones.
+
+    Args:
+        item_count: Item indices run from 0 to one less than this.
+        **kwargs: `preset`, and the settings of `DCRecConfig`, which docs/dcrec.md explains.
+
+    Example:
+        >>> sasrec = DCRec(item_count=5, graph_views=False)
+        >>> _ = sasrec.fit([[0, 1, 2], [1, 2, 3, 4]], epochs=2, verbose=0)
+        >>> sasrec.scores(np.array([[0, 1]])).shape
+        TensorShape([1, 5])
     """
-    (rows, length), (_, visible) = batch.history.shape, sight(batch.position)
-    repeated = visible & (batch.history[:, None] == tf.reshape(batch.target, [rows, length, 1]))
-    visible &= ~tf.reduce_any(repeated, 2, keepdims=True)
-    drawn = batch.history[..., None] == batch.negatives
-    return tf.reshape(tf.cast(visible, tf.float32) @ tf.cast(drawn, tf.float32) > 0, [rows * length, -1])
 
-
-class Dcrec(Learner):
-    """`encoder` is a running average of `network`, with exact graph views in place of sampled ones."""
-
-    network: SequenceEncoder
+    config_class = DCRecConfig
+    settings: DCRecConfig
+    trained_encoder: SequenceEncoder
     encoder: SequenceEncoder
 
-    def __init__(self, dataset: Dataset, config: TrainConfig) -> None:
-        with keras.name_scope("trained"):
-            network = SequenceEncoder(dataset.manifest.items, config, served=False, name="network")
-        super().__init__(network, ["loss", *config.dcrec_terms])
-        self.encoder = SequenceEncoder(dataset.manifest.items, config)
-        self.graphs = item_graphs(dataset, config.co_neighbours) if config.graph_views else ()
-        self.sampler = PackedSampler(dataset, config, self.graphs)
-        if "conformity_kl" in config.dcrec_terms:
+    def __init__(self, item_count: int, **kwargs: Any) -> None:
+        super().__init__(item_count, **kwargs)
+        self.encoder = self.create_encoder(self.item_count, self.settings)
+        self.encoder.trainable = False
+        self.graphs: tuple[ItemGraph, ...] = ()
+        if self.settings.weighs_conformity:
             self.keep_recent_weights()
-        self._average = tf.function(self._move_average, autograph=False, jit_compile=True)
+        self._move_average = tf.function(self._move_towards_trained, autograph=False, jit_compile=True)
 
-    def train_step(self, data: PackedBatch) -> dict[str, tf.Tensor]:
-        batch = PackedBatch(*data)
-        copies = self.item_rows(batch.rows)
-        with tf.GradientTape() as tape:
-            tape.watch(copies)
-            terms = self.losses_of(batch, *copies)
-        self.descend(tape, terms["loss"], batch.rows, copies)
-        return self.logged(terms)
+    @classmethod
+    def create_encoder(cls, item_count: int, settings: DCRecConfig, **kwargs: Any) -> SequenceEncoder:
+        rates = settings.model_dump(include={"input_dropout", "dropout", "attention_dropout"})
+        return SequenceEncoder(item_count, **settings.encoder_arguments, **rates, **kwargs)
 
-    def losses_of(self, batch: PackedBatch, embeddings: tf.Tensor, bias: tf.Tensor) -> dict[str, tf.Tensor]:
-        config, network, drop, terms = self.settings, self.network, Dropout(batch.dropout_seed), {}
-        # Eq. 1 to 4
-        inputs = tf.gather(embeddings, batch.history)
-        h = network.transformer.states(inputs, batch.position, drop)
-        h = p = tf.reshape(h, [-1, config.dim])
+    def _new_trained_encoder(self) -> SequenceEncoder:
+        # The scope keeps its variables' paths, which name them in a checkpoint, apart from the average's.
+        with keras.name_scope("trained"):
+            return self.create_encoder(self.item_count, self.settings, stores_views=False, name="network")
+
+    def compute_loss(self, batch: PackedBatch, items: ItemTable) -> dict[str, tf.Tensor]:
+        config, encoder, drop = self.settings, self.trained_encoder, Dropout(batch.dropout_seed)
+        terms = {}
+
+        # Eq. 1 to 4: the Transformer's state h of each prefix. Without views, it is the preference p too.
+        embeddings = items.embed(batch.history)
+        h = p = tf.reshape(encoder.transformer(embeddings, batch.position, drop=drop), [-1, config.dim])
 
         if config.graph_views:
-            # Eq. 5 and 6. The user's own edges lead to the target, which no served history can do.
-            views = self.views(batch, inputs, embeddings)
+            # Eq. 5 and 6: the last item's views x and z. The user's own edges lead to the training target.
+            # No served history has that help, so they are hidden.
+            views = self._views(batch, embeddings, items)
             x, z = views.without_own if config.hide_own_edges else views.transition, views.co_interaction
 
-            # Eq. 7 and 8
-            omega = psi = ONE_ITEM_WEIGHT
-            if "conformity_kl" in config.dcrec_terms:
-                omega = self.conformity(batch, views)
-                self.note_weights(omega)
+            # Eq. 7 and 8: the conformity weight omega, and its opposite psi.
+            omega = psi = NEUTRAL_WEIGHT
+            if config.weighs_conformity:
+                omega = self._conformity_weights(batch, views)
+                self.record_weights(omega)
                 psi = tf.reduce_max(omega) - omega
                 terms["conformity_kl"] = divergence(omega, batch.normal, config.conformity_mean)
 
-            # Eq. 9 and 10
+            # Eq. 9 and 10: the two weighted contrastive losses.
             among = tf.reshape(batch.history, [-1]), config.contrast_negatives, config.contrast_temperature
             if config.transition_contrast:
                 terms["transition_contrast"] = tf.reduce_mean(omega * info_nce(h, x, *among))
             if config.co_interaction_contrast:
                 terms["co_interaction_contrast"] = tf.reduce_mean(psi * info_nce(x, z, *among))
 
-            # Eq. 11
-            p = network.fusion.call([h, drop(x, config.input_dropout), drop(z, config.input_dropout)])
+            # Eq. 11: attention fuses the state and the views.
+            p = encoder.fusion([h, drop(x, config.input_dropout), drop(z, config.input_dropout)])
 
-        # Eq. 12
-        targets, negatives = (
-            network.normalised(tf.gather(embeddings, items)) for items in (batch.target, batch.negatives)
+        # Eq. 12: the cross-entropy of the next item.
+        excluded = False if config.seen_negatives else negatives_in_history(batch)
+        terms["recommendation"] = tf.reduce_mean(
+            self.softmax_loss(items.normalised(p), batch, items, excluded)
         )
-        queries = network.queries(network.normalised(p))
-        spared = False if config.seen_negatives else seen_negatives(batch)
-        losses = sampled_softmax(queries, targets, negatives, bias[:, 0], batch, self.operands, spared)
-        terms["recommendation"] = tf.reduce_mean(losses)
 
-        # Eq. 13
-        contrast = terms.get("transition_contrast", 0.0) + terms.get("co_interaction_contrast", 0.0)
-        regularisers = config.contrast_strength * contrast + config.conformity_strength * terms.get(
-            "conformity_kl", 0.0
-        )
-        return terms | {"loss": terms["recommendation"] + regularisers}
+        # Eq. 13: the joint loss.
+        contrast = config.contrast_strength * sum(terms[name] for name in config.contrasts)
+        conformity_kl = config.conformity_strength * terms.get("conformity_kl", 0.0)
+        return terms | {"loss": terms["recommendation"] + (contrast + conformity_kl)}
 
-    def views(self, batch: PackedBatch, inputs: tf.Tensor, embeddings: tf.Tensor) -> Views:
-        """`inputs` are the embeddings of the items at the positions."""
-        network, own = self.network, HOP_SHARES[0] * tf.reshape(inputs, [-1, self.settings.dim])
-        table = embeddings if self.settings.train_neighbours else tf.stop_gradient(network.embeddings.value)
+    def _views(self, batch: PackedBatch, embeddings: tf.Tensor, items: ItemTable) -> Views:
+        """Eq. 6, estimated from the batch's random walks. `embeddings` [S, L, d] are the positions' own."""
+        encoder, own = self.trained_encoder, HOP_SHARES[0] * tf.reshape(embeddings, [-1, self.settings.dim])
+
+        def neighbours(rows: tf.Tensor) -> tf.Tensor:
+            if self.settings.train_neighbours:
+                return items.embed(rows)
+            return tf.stop_gradient(encoder.item_tower.whole_table().embed(rows))
+
         (whole, without_own, outer), [co_interaction] = (
-            tf.unstack(tf.matmul(weights, tf.gather(table, items)), axis=1)
-            for items, weights in batch.mixtures
+            tf.unstack(tf.matmul(mixture.weights, neighbours(mixture.items)), axis=1)
+            for mixture in batch.mixtures
         )
         has_outer = tf.reduce_any(batch.mixtures[0].weights[:, 2] > 0, 1, keepdims=True)
         return Views(
-            network.transition_norm.call(own + whole),
-            network.transition_norm.call(own + without_own),
-            tf.where(has_outer, network.transition_norm.call(outer), 0.0),
-            network.co_interaction_norm.call(own + co_interaction),
+            encoder.transition_norm(own + whole),
+            encoder.transition_norm(own + without_own),
+            tf.where(has_outer, encoder.transition_norm(outer), 0.0),
+            encoder.co_interaction_norm(own + co_interaction),
         )
 
-    def conformity(self, batch: PackedBatch, views: Views) -> tf.Tensor:
-        """[B] omega. The inner neighbour of a prefix's last item is the item before it."""
-        inner = tf.roll(views.transition, 1, 0)
-        mixed = channels(views.transition, views.without_own, inner, views.outer)
-        return conformity_weights(mixed, tf.reshape(batch.position, [-1]) > 0, self.settings.conformity_mean)
+    def _conformity_weights(self, batch: PackedBatch, views: Views) -> tf.Tensor:
+        """[B] omega (eq. 7). The inner neighbour of a prefix's last item is the item before it."""
+        inner, has_past = tf.roll(views.transition, 1, 0), tf.reshape(batch.position, [-1]) > 0
+        mean_cosine = conformity(views.transition, views.without_own, inner, views.outer)
+        return conformity_weights(mean_cosine, has_past, self.settings.conformity_mean)
 
-    def after_steps(self, count: int, step: int) -> None:
-        # Early on the average looks less far back, or it would cling to the initial weights.
-        span = min(self.settings.average_steps, (self.earlier_steps + step) // 4)
-        self._average(tf.constant(count / max(span, count)))
+    @property
+    def term_names(self) -> list[str]:
+        config = self.settings
+        if not config.graph_views:
+            return ["loss"]
+        divergences = ["conformity_kl"] if config.weighs_conformity else []
+        return ["loss", "recommendation", *config.contrasts, *divergences]
 
-    def _move_average(self, share: tf.Tensor) -> None:
-        for average, now in zip(self.encoder.trainable_weights, self.network.trainable_weights, strict=True):
-            average.value.assign_add(share * (now.value - average.value))
+    def adapt(self, data: TrainingData) -> PackedSampler:
+        if self.settings.graph_views:
+            self.graphs = item_graphs(data, self.settings.co_neighbours)
+        return PackedSampler(data, self.settings, self.graphs)
 
-    def before_check(self) -> None:
-        for number, graph in enumerate(self.graphs):
-            # A few columns at a time, since a large table leaves no room for copies of it.
-            for at in range(0, self.settings.dim, 16):
-                embeddings = self.encoder.embeddings.value[:, at : at + 16].numpy()
-                self.encoder.propagated.value[:, number, at : at + 16].assign(graph.propagated(embeddings))
+    def after_steps(self, count: int) -> None:
+        """Moves the served encoder, a running average, towards the trained one."""
+        # Early on the average looks less far back, or it would stay near the initial weights.
+        steps = self.earlier_steps + int(self.optimizer.iterations)
+        span = min(self.settings.average_steps, steps // 4)
+        self._move_average(tf.constant(count / max(span, count)))
+
+    def _move_towards_trained(self, share: tf.Tensor) -> None:
+        averaged, trained = (
+            [*encoder.item_tower.weights, *encoder.shared_weights]
+            for encoder in (self.encoder, self.trained_encoder)
+        )
+        for average, current in zip(averaged, trained, strict=True):
+            average.value.assign_add(share * (current.value - average.value))
+
+    def refresh_encoder(self) -> None:
+        if self.graphs:
+            self.encoder.propagate(self.graphs)

@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from shortlist.core.arrays import Floats
-from shortlist.core.dataset import Dataset
-from shortlist.core.graphs import strongest
 from shortlist.core.ragged import Ragged
+from shortlist.models.inputs.data import TrainingData
 
 HOP_SHARES = (4 / 3, 1 / 3, 1 / 3)
 """E + mean(E, PE, PPE), as the weights of E, PE and PPE."""
@@ -33,7 +32,10 @@ class ItemGraph:
 
     @property
     def cumulative_chance(self) -> Floats:
-        """For each edge: its row's index, plus the share of the row's weight up to and with the edge."""
+        """For each edge, its row's index plus the share of the row's weight up to and including the edge.
+
+        The values rise through the whole array, so one binary search draws an edge from any row.
+        """
         edges = self.normalised
         total = np.cumsum(edges.data, dtype=np.float64)
         ends = total[edges.indptr[1:] - 1]
@@ -48,8 +50,7 @@ class ItemGraph:
         return np.asarray(own * embeddings + first * once + second * (self.normalised @ once))
 
 
-def item_graphs(dataset: Dataset, co_neighbours: int) -> tuple[ItemGraph, ItemGraph]:
+def item_graphs(data: TrainingData, co_neighbours: int) -> tuple[ItemGraph, ItemGraph]:
     """The transition graph (eq. 5), and the co-interaction graph cut to each item's nearest by cosine."""
-    cosine = np.maximum(dataset.vocabulary.table["users"].to_numpy(), 1) ** -0.5
-    co_interaction = strongest(dataset.graph("co-interaction"), cosine, co_neighbours)
-    return ItemGraph.with_loops(dataset.graph("transition", thin=True)), ItemGraph.with_loops(co_interaction)
+    transition, co_interaction = data.transition_graph(), data.co_interaction_graph(co_neighbours)
+    return ItemGraph.with_loops(transition), ItemGraph.with_loops(co_interaction)

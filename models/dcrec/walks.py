@@ -36,7 +36,7 @@ class Step(NamedTuple):
     weight: tf.Tensor
     """The sum of the row of P that the step leaves."""
     others: tf.Tensor
-    """The share of the edge's count that is owed to other users."""
+    """The share of the edge's count that comes from other users."""
 
 
 class OwnEdges(NamedTuple):
@@ -80,6 +80,8 @@ def _search(ordered: tf.Tensor, values: tf.Tensor, side: str) -> tf.Tensor:
 
 
 class Walker:
+    """Takes random walks in one graph, inside the input pipeline."""
+
     def __init__(self, graph: ItemGraph) -> None:
         self._cumulative_chance = tf.constant(graph.cumulative_chance)
         self._column = tf.constant(graph.counts.indices, tf.int32)
@@ -92,9 +94,9 @@ class Walker:
         fan_out = first.shape[1]
         here, steps = tf.broadcast_to(start[:, None], first.shape), []
         # The first steps are evenly spaced, so that they cover the row as well as F draws can.
-        for lot in [(first[:, :1] + np.arange(fan_out)) / fan_out, *later]:
-            # Held off the row's ends, where rounding could reach the next row.
-            mark = tf.cast(here, tf.float64) + tf.clip_by_value(lot, 1e-7, 1 - 1e-7)
+        for draw in [(first[:, :1] + np.arange(fan_out)) / fan_out, *later]:
+            # Clipped away from the row's ends, where rounding could select an edge of the next row.
+            mark = tf.cast(here, tf.float64) + tf.clip_by_value(draw, 1e-7, 1 - 1e-7)
             edge = _search(self._cumulative_chance, mark, "left")
             there = tf.gather(self._column, edge)
             own = tf.where(here == there, 0.0, tf.cast(own_count(here, there), tf.float32))
@@ -106,13 +108,13 @@ class Walker:
 
 
 def _view(steps: list[Step], without_own: bool) -> list[tf.Tensor]:
-    """The weights [B, F] in a view of where two steps end, for each walk alone."""
+    """For each of two steps, the weight [B, F] that the item which it reaches has in a view."""
     first, second = (step.weight * step.others if without_own else step.weight for step in steps)
     return [HOP_SHARES[1] * first, HOP_SHARES[2] * first * second]
 
 
 def _mixture(steps: list[Step], views: list[list[tf.Tensor]]) -> Mixture:
-    """Each view has the weights of the first so many `steps`."""
+    """Averages over the walks. A view lists weights for its first steps, and later steps get 0."""
     items = tf.concat([step.item for step in steps], 1)
     weights = (tf.concat(parts + [tf.zeros_like(parts[0])] * (len(steps) - len(parts)), 1) for parts in views)
     return Mixture(items, tf.stack(list(weights), 1) / steps[0].item.shape[1])

@@ -1,7 +1,7 @@
 """DESMIL's sample weights, by two estimators of the dependence between interests.
 
-Each layer takes frozen interests [B, c, d] and the examples' numbers [B]. It steps the weights down its
-HSIC, and returns them [B] with the HSIC that it found before the step.
+Each layer takes frozen interests [B, c, d] and the examples' event numbers [B]. It moves the weights so as to
+lower its HSIC, and returns the new weights [B] and the HSIC that it found before moving them.
 """
 
 from typing import Any
@@ -10,8 +10,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shortlist.models.config import TrainConfig
-
 _TERMS = 16
 
 
@@ -19,7 +17,7 @@ def coordinate_hsic(interests: tf.Tensor, weights: tf.Tensor, bandwidth: float) 
     """[B] the sum over i < j of HSIC(w M_i, w M_j), whose samples are the d coordinates.
 
     HSIC = tr(K P L P) / (d - 1)^2, with kernels exp(-(x - y)^2 / bandwidth^2) and the centring matrix P.
-    The kernel is the dot product of the features exp(-z^2) z^k sqrt(2^k / k!), which spares the d x d
+    The kernel is the dot product of the features exp(-z^2) z^k sqrt(2^k / k!), which avoids the d x d
     matrices. Cut at `_TERMS`, it is right to 1e-4 while coordinates lie within 1.5 bandwidths of their mean.
     """
     z = (interests - tf.reduce_mean(interests, -1, keepdims=True)) * (weights[:, None, None] / bandwidth)
@@ -40,21 +38,36 @@ def _between_interests(covariance: tf.Tensor, count: int) -> tf.Tensor:
     return tf.reduce_sum(tf.square(covariance) * pairs, axis=[-2, -1])
 
 
+@keras.saving.register_keras_serializable("shortlist")
 class CoordinateWeights(keras.layers.Layer):
-    """The paper's estimator: one lasting weight per training event, in [0, 1] and 1 at first."""
+    """The paper's estimator. Each training event keeps a weight between steps, in [0, 1] and 1 at first.
 
-    def __init__(self, events: int, config: TrainConfig, **kwargs: Any) -> None:
+    Args:
+        event_count: The number of training events.
+        hsic_strength: The paper's lambda.
+        bandwidth: Of the RBF kernel.
+        weight_step: The step size of the weights.
+    """
+
+    def __init__(
+        self,
+        event_count: int,
+        hsic_strength: float = 1.0,
+        bandwidth: float = 1.0,
+        weight_step: float = 0.01,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.settings = config
-        self.sample_weights = self.add_weight((events,), "ones", trainable=False, name="sample_weights")
+        self.hsic_strength, self.bandwidth, self.weight_step = hsic_strength, bandwidth, weight_step
+        self.sample_weights = self.add_weight((event_count,), "ones", trainable=False, name="sample_weights")
+        self.built = True
 
     def call(self, interests: tf.Tensor, example: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        config = self.settings
         weights = tf.gather(self.sample_weights.value, example)
         with tf.GradientTape() as tape:
             tape.watch(weights)
-            hsic = coordinate_hsic(interests, weights, config.bandwidth)
-        step = config.weight_step * config.hsic_strength * tape.gradient(hsic, weights)
+            hsic = coordinate_hsic(interests, weights, self.bandwidth)
+        step = self.weight_step * self.hsic_strength * tape.gradient(hsic, weights)
         weights = tf.clip_by_value(weights - step, 0.0, 1.0)
         self.sample_weights.value.scatter_nd_update(example[:, None], weights)
         return weights, tf.reduce_mean(hsic)
@@ -69,39 +82,62 @@ def batch_hsic(features: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
     return _between_interests(covariance, count)
 
 
+@keras.saving.register_keras_serializable("shortlist")
 class BatchWeights(keras.layers.Layer):
     """StableNet's estimator, whose samples are the batch's examples. Its weights average 1.
 
-    From equal shares p = softmax(a), a few steps on `hsic_strength * HSIC + kl_strength * KL(p || uniform)`.
+    The shares p = softmax(a) start equal in each batch, and take a few gradient steps on
+    `hsic_strength * HSIC + kl_strength * KL(p || uniform)`. Without the KL term one example would get all.
+
+    Args:
+        dim: The width d of an interest.
+        hsic_strength: The weight of the HSIC.
+        bandwidth: Of the RBF kernel.
+        weight_step: The step size of the logits a.
+        fourier_features: How many random features F stand in for the kernel.
+        inner_steps: How many steps each batch's shares take.
+        kl_strength: The weight of the KL term.
+        seed: Of the random features.
     """
 
-    def __init__(self, config: TrainConfig, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        dim: int,
+        hsic_strength: float = 10.0,
+        bandwidth: float = 2.0,
+        weight_step: float = 0.5,
+        fourier_features: int = 16,
+        inner_steps: int = 2,
+        kl_strength: float = 1.0,
+        seed: int = 0,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.settings = config
-        rng = np.random.default_rng(config.seed)
-        shape = (config.dim, config.fourier_features)
-        self.frequencies = tf.constant(
-            rng.normal(0, np.sqrt(2 / config.dim) / config.bandwidth, shape), "float32"
-        )
-        self.phases = tf.constant(rng.uniform(0, 2 * np.pi, config.fourier_features), "float32")
+        self.hsic_strength, self.kl_strength, self.weight_step = hsic_strength, kl_strength, weight_step
+        self.fourier_features, self.inner_steps = fourier_features, inner_steps
+        rng = np.random.default_rng(seed)
+        frequencies = rng.normal(0, np.sqrt(2 / dim) / bandwidth, (dim, fourier_features))
+        self.frequencies = tf.constant(frequencies, "float32")
+        self.phases = tf.constant(rng.uniform(0, 2 * np.pi, fourier_features), "float32")
+        self.built = True
 
     def features(self, interests: tf.Tensor) -> tf.Tensor:
         """[B, c, F] random Fourier features of the interests, each standardised over the batch."""
         centred = interests - tf.reduce_mean(interests, axis=0)
         standard = centred * tf.math.rsqrt(tf.reduce_mean(tf.square(centred), axis=[0, 2])[:, None] + 1e-12)
         waves = tf.cos(tf.tensordot(standard, self.frequencies, 1) + self.phases)
-        return waves * (2 / self.settings.fourier_features) ** 0.5
+        return waves * (2 / self.fourier_features) ** 0.5
 
     def call(self, interests: tf.Tensor, example: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        config, size = self.settings, interests.shape[0]
+        size = interests.shape[0]
         features = self.features(interests)
-        logits, found = tf.zeros([size]), []
-        for _ in range(config.inner_steps):
+        logits, hsics = tf.zeros([size]), []
+        for _ in range(self.inner_steps):
             with tf.GradientTape() as tape:
                 tape.watch(logits)
                 shares = tf.nn.softmax(logits)
-                found.append(batch_hsic(features, shares))
+                hsics.append(batch_hsic(features, shares))
                 divergence = tf.reduce_sum(shares * (tf.nn.log_softmax(logits) + np.log(size)))
-                objective = config.hsic_strength * found[-1] + config.kl_strength * divergence
-            logits -= config.weight_step * size * tape.gradient(objective, logits)
-        return size * tf.nn.softmax(logits), found[0]
+                objective = self.hsic_strength * hsics[-1] + self.kl_strength * divergence
+            logits -= self.weight_step * size * tape.gradient(objective, logits)
+        return size * tf.nn.softmax(logits), hsics[0]

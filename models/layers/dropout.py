@@ -1,25 +1,37 @@
-"""Dropout from a hash of each place: cheaper than TensorFlow's generators, and the same on any device."""
+"""Dropout whose masks are a hash of the step's seed and each value's position.
+
+This is cheaper than TensorFlow's generators, gives the same masks on any device, and has no state to save.
+"""
 
 import tensorflow as tf
 
 
-def _mixed(bits: tf.Tensor) -> tf.Tensor:
-    """MurmurHash3's 32-bit finaliser."""
+def _hashed(bits: tf.Tensor) -> tf.Tensor:
+    """The multiplying rounds of MurmurHash3's 32-bit finaliser."""
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         bits = (bits ^ tf.bitwise.right_shift(bits, shift)) * tf.constant(factor, tf.uint32)
     return bits
 
 
 class Dropout:
-    """The masks of one step: each call has its own. With no seed, as in serving, it drops nothing."""
+    """Applies the dropout of one training step, with a new mask at each call.
+
+    Args:
+        seed: The step's seed, an integer scalar. With none, as in serving, nothing is dropped.
+    """
 
     def __init__(self, seed: tf.Tensor | None = None) -> None:
         self._seed = None if seed is None else tf.cast(seed, tf.uint32)
 
+    @classmethod
+    def for_mode(cls, training: bool) -> Dropout:
+        """For a layer that is called in the usual Keras way, with `training` and no seed."""
+        return cls(tf.random.uniform([], maxval=2**31 - 1, dtype=tf.int32) if training else None)
+
     def __call__(self, values: tf.Tensor, rate: float) -> tf.Tensor:
         if self._seed is None or not rate:
             return values
-        self._seed = _mixed(self._seed + 1)
-        place = tf.cast(tf.reshape(tf.range(values.shape.num_elements()), values.shape), tf.uint32)
-        kept = _mixed(place + self._seed) >= tf.constant(int(rate * 2**32), tf.uint32)
+        self._seed = _hashed(self._seed + 1)
+        position = tf.cast(tf.reshape(tf.range(tf.size(values)), tf.shape(values)), tf.uint32)
+        kept = _hashed(position + self._seed) >= tf.constant(int(rate * 2**32), tf.uint32)
         return tf.where(kept, values / (1 - rate), 0.0)

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from shortlist.models.config import TrainConfig
-
 
 @cache
 def _has_bfloat16() -> bool:
@@ -18,8 +16,9 @@ def _has_bfloat16() -> bool:
     return processor.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(processor.read_text().split())
 
 
-def operand_type(config: TrainConfig) -> tf.DType:
-    halved = config.precision == "bfloat16" or (config.precision == "auto" and _has_bfloat16())
+def operand_type(precision: str) -> tf.DType:
+    """The type that the `precision` setting stands for on this machine."""
+    halved = precision == "bfloat16" or (precision == "auto" and _has_bfloat16())
     return tf.bfloat16 if halved else tf.float32
 
 

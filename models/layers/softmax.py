@@ -1,16 +1,26 @@
 """The sampled softmax loss."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import tensorflow as tf
 
-from shortlist.models.inputs.packing import PackedBatch
-from shortlist.models.inputs.windows import Batch
-
+from .item_tower import ItemTable
 from .precision import product
 
 _WIDEST_GAP = 60.0
 """A negative counts as no further ahead of the target than this, so that the sums fit a float32."""
+
+
+class SoftmaxBatch(Protocol):
+    """What the loss reads of a batch: the rows of its targets [B] and negatives [N], and log Q by row."""
+
+    @property
+    def target(self) -> tf.Tensor: ...
+    @property
+    def negatives(self) -> tf.Tensor: ...
+    @property
+    def log_q(self) -> tf.Tensor: ...
 
 
 def cross_entropy(
@@ -18,13 +28,20 @@ def cross_entropy(
     items: tf.Tensor,
     offsets: tf.Tensor,
     positive: tf.Tensor,
-    left_out: tf.Tensor,
+    excluded: tf.Tensor,
     operands: tf.DType = tf.float32,
 ) -> tf.Tensor:
-    """[B] for the logits `positive` [B], against `queries` [B, d] . `items` [N, d] + `offsets` [N].
+    """[B] the cross-entropy of a positive logit among N negative ones.
 
-    Those `left_out` [B, N] do not count. The gradient is written out so that no [B, N] matrix is transposed,
-    scaled or summed apart from a product.
+    The gradient is written out, so that the backward pass does nothing to a [B, N] matrix but one product.
+
+    Args:
+        queries: [B, d]
+        items: [N, d]. The negative logits are `queries @ items.T + offsets`.
+        offsets: [N]
+        positive: [B] the positive logits.
+        excluded: [B, N] the negatives that do not count.
+        operands: The type in which the matrix products are taken.
     """
 
     @tf.custom_gradient  # type: ignore[untyped-decorator]
@@ -33,14 +50,15 @@ def cross_entropy(
         # Each transpose is padded, or XLA would fold it into the product, which it then does in float32.
         scores = product(_padded(queries, 1, 0.0), _padded(tf.transpose(items), 0, 0.0), operands)
         gaps = tf.minimum(scores + offsets - positive[:, None], _WIDEST_GAP)
-        masses = tf.where(left_out, 0.0, tf.exp(gaps))
+        masses = tf.where(excluded, 0.0, tf.exp(gaps))
+        # The column of ones makes the last column of `sums` each example's total mass.
         sums = product(masses, _padded(items, 1, 1.0), operands)
 
         def backward(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
             scale = upstream / (1 + sums[:, -1])
-            pulls = product(scale * _padded(tf.transpose(queries), 0, 1.0), masses, operands)
+            for_items = product(scale * _padded(tf.transpose(queries), 0, 1.0), masses, operands)
             for_queries = scale[:, None] * sums
-            return for_queries[:, :-1], tf.transpose(pulls[:-1]), pulls[-1], -for_queries[:, -1]
+            return for_queries[:, :-1], tf.transpose(for_items[:-1]), for_items[-1], -for_queries[:, -1]
 
         return tf.math.log1p(sums[:, -1]), backward
 
@@ -54,20 +72,20 @@ def _padded(matrix: tf.Tensor, axis: int, value: float) -> tf.Tensor:
 
 def sampled_softmax(
     queries: tf.Tensor,
-    targets: tf.Tensor,
-    negatives: tf.Tensor,
-    bias: tf.Tensor,
-    batch: Batch | PackedBatch,
+    batch: SoftmaxBatch,
+    items: ItemTable,
     operands: tf.DType = tf.float32,
-    spared: tf.Tensor | bool = False,
+    excluded: tf.Tensor | bool = False,
 ) -> tf.Tensor:
-    """[B] the cross-entropy of each target [B, d] among the batch's negatives [N, d], for queries [B, d].
+    """[B] the cross-entropy of each target among the batch's negatives, for `queries` [B, d].
 
-    `bias` [R] is by row. Subtracting log Q undoes the sampler's taste for frequent items, and a negative
-    that is the example's own target is left out, as are those `spared` [B, N].
+    Subtracting log Q corrects for frequent items being drawn more often. A negative that is the example's
+    own target does not count, and nor do those that are `excluded` [B, N].
     """
-    offsets, left_out = bias - batch.log_q, (batch.target[:, None] == batch.negatives) | spared
+    targets, negatives = items.vectors(batch.target), items.vectors(batch.negatives)
+    offsets = items.bias[:, 0] - batch.log_q
+    excluded = (batch.target[:, None] == batch.negatives) | excluded
     positive = tf.reduce_sum(queries * targets, axis=1) + tf.gather(offsets, batch.target)
     return cross_entropy(
-        queries, negatives, tf.gather(offsets, batch.negatives), positive, left_out, operands
+        queries, negatives, tf.gather(offsets, batch.negatives), positive, excluded, operands
     )

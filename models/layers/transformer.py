@@ -1,144 +1,235 @@
-"""A causal Transformer over rows that hold several histories each."""
+"""A causal Transformer over rows that may hold several histories each. Equation numbers are DCRec's.
 
+Shapes: S rows of L positions, with states of width d. Q is L, or 1 where only the last state is wanted.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from shortlist.models.config import TrainConfig
-
 from .dropout import Dropout
+from .initializers import draw_seeds, glorot
+from .layer_norm import LayerNorm
+
+_MATRICES_PER_BLOCK = 6
 
 
-class LayerNorm(keras.layers.Layer):
-    def __init__(self, dim: int, scale: float = 1.0, **kwargs: Any) -> None:
+def causal_mask(position: tf.Tensor) -> tf.Tensor:
+    """[S, L, L] whether the last axis's column is in the history that ends at the middle axis's column.
+
+    `position` [S, L] counts from 0 in each history, so it also says how far back that history reaches.
+    """
+    distance = _distances(_size(position, 1))
+    return (distance >= 0) & (distance <= position[:, :, None])
+
+
+@keras.saving.register_keras_serializable("shortlist")
+class TransformerBlock(keras.layers.Layer):
+    """Multi-head self-attention (eq. 1, 2) and a feed-forward network (eq. 3, 4), each with a residual.
+
+    Args:
+        dim: The width d, a multiple of `heads`.
+        heads: The number of attention heads.
+        ffn_width: The width of the feed-forward network's hidden layer.
+        distances: If above 0, attention gets a learned bias for each head and each of so many distances.
+        norm_first: Whether LayerNorm comes before each sublayer, or after its residual.
+        dropout: The rate for each sublayer's output.
+        attention_dropout: The rate for the attention weights.
+        seeds: One for each of the six weight matrices.
+
+    Call arguments:
+        inputs: [S, L, d]
+        visible: [S, Q, L] which columns each of the last Q positions may attend to.
+        drop: The step's `Dropout`. By default, one that follows `training`.
+
+    Output shape: [S, Q, d]
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        heads: int = 2,
+        ffn_width: int = 128,
+        distances: int = 0,
+        norm_first: bool = True,
+        dropout: float = 0.0,
+        attention_dropout: float = 0.0,
+        seeds: Sequence[int] = (0, 1, 2, 3, 4, 5),
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.scale = self.add_weight((dim,), keras.initializers.Constant(scale), name="scale")
-        self.shift = self.add_weight((dim,), "zeros", name="shift")
-        self.built = True
-
-    def call(self, values: tf.Tensor) -> tf.Tensor:
-        centred = values - tf.reduce_mean(values, -1, keepdims=True)
-        spread = tf.math.rsqrt(tf.reduce_mean(tf.square(centred), -1, keepdims=True) + 1e-9)
-        return centred * spread * self.scale.value + self.shift.value
-
-
-def glorot(rng: np.random.Generator, gain: float = 1.0) -> keras.Initializer:
-    return keras.initializers.VarianceScaling(gain**2, "fan_avg", "uniform", int(rng.integers(2**31)))
-
-
-class Block(keras.layers.Layer):
-    """Multi-head self-attention (eq. 1, 2) and a feed-forward network (eq. 3, 4), each with a residual."""
-
-    def __init__(self, config: TrainConfig, rng: np.random.Generator, name: str) -> None:
-        super().__init__(name=name)
-        self.settings, dim, width = config, config.dim, config.ffn_width
-        self.w_query = self.add_weight((dim, dim), glorot(rng, 0.7), name="w_query")
-        self.w_key = self.add_weight((dim, dim), glorot(rng, 0.7), name="w_key")
-        self.w_value = self.add_weight((dim, dim), glorot(rng, 0.7), name="w_value")
-        self.w_out = self.add_weight((dim, dim), glorot(rng, 0.5), name="w_out")
-        self.w1 = self.add_weight((dim, width), glorot(rng), name="w1")
-        self.b1 = self.add_weight((width,), "zeros", name="b1")
-        self.w2 = self.add_weight((width, dim), glorot(rng, 0.5), name="w2")
+        self.dim, self.heads, self.norm_first = dim, heads, norm_first
+        self.dropout, self.attention_dropout = dropout, attention_dropout
+        seed = iter(seeds)
+        self.w_query = self.add_weight((dim, dim), glorot(next(seed), 0.7), name="w_query")
+        self.w_key = self.add_weight((dim, dim), glorot(next(seed), 0.7), name="w_key")
+        self.w_value = self.add_weight((dim, dim), glorot(next(seed), 0.7), name="w_value")
+        self.w_out = self.add_weight((dim, dim), glorot(next(seed), 0.5), name="w_out")
+        self.w1 = self.add_weight((dim, ffn_width), glorot(next(seed)), name="w1")
+        self.b1 = self.add_weight((ffn_width,), "zeros", name="b1")
+        self.w2 = self.add_weight((ffn_width, dim), glorot(next(seed), 0.5), name="w2")
         self.b2 = self.add_weight((dim,), "zeros", name="b2")
         self.by_distance = None
-        if config.positions_from == "newest":
-            self.by_distance = self.add_weight((config.heads, config.history), "zeros", name="by_distance")
-        self.attention_norm = LayerNorm(dim, name=f"{name}_attention_norm")
-        self.network_norm = LayerNorm(dim, name=f"{name}_network_norm")
+        if distances:
+            self.by_distance = self.add_weight((heads, distances), "zeros", name="by_distance")
+        self.attention_norm = LayerNorm(dim, name=f"{self.name}_attention_norm")
+        self.network_norm = LayerNorm(dim, name=f"{self.name}_network_norm")
         self.built = True
 
-    def states(self, inputs: tf.Tensor, distance: tf.Tensor, visible: tf.Tensor, drop: Dropout) -> tf.Tensor:
-        """[S, Q, d] for the last Q of `inputs` [S, L, d]. `distance` is [Q, L], and `visible` [S, Q, L]."""
-        config, asked = self.settings, _size(distance, 0)
-        if config.norm_first:
-            attended = self._attend(self.attention_norm.call(inputs), distance, visible, drop)
-            hidden = inputs[:, -asked:] + drop(attended, config.dropout)
-            return hidden + drop(self._network(self.network_norm.call(hidden)), config.dropout)
-        attended = self._attend(inputs, distance, visible, drop)
-        hidden = self.attention_norm.call(inputs[:, -asked:] + drop(attended, config.dropout))
-        return self.network_norm.call(hidden + drop(self._network(hidden), config.dropout))
+    def call(
+        self, inputs: tf.Tensor, visible: tf.Tensor, drop: Dropout | None = None, training: bool = False
+    ) -> tf.Tensor:
+        drop, wanted = drop or Dropout.for_mode(training), _size(visible, 1)
+        if self.norm_first:
+            attended = self._attention(self.attention_norm(inputs), visible, drop)
+            hidden = inputs[:, -wanted:] + drop(attended, self.dropout)
+            return hidden + drop(self._feed_forward(self.network_norm(hidden)), self.dropout)
+        attended = self._attention(inputs, visible, drop)
+        hidden = self.attention_norm(inputs[:, -wanted:] + drop(attended, self.dropout))
+        return self.network_norm(hidden + drop(self._feed_forward(hidden), self.dropout))
 
-    def _attend(self, inputs: tf.Tensor, distance: tf.Tensor, visible: tf.Tensor, drop: Dropout) -> tf.Tensor:
-        config, asked = self.settings, _size(distance, 0)
-        width = config.dim // config.heads
+    def _attention(self, inputs: tf.Tensor, visible: tf.Tensor, drop: Dropout) -> tf.Tensor:
+        wanted, head_width = _size(visible, 1), self.dim // self.heads
 
         def by_head(values: tf.Tensor, weights: keras.Variable) -> tf.Tensor:
-            split = tf.reshape(_times(values, weights), [-1, _size(values, 1), config.heads, width])
+            split = tf.reshape(_project(values, weights), [-1, _size(values, 1), self.heads, head_width])
             return tf.transpose(split, [0, 2, 1, 3])
 
-        query, key = by_head(inputs[:, -asked:], self.w_query), by_head(inputs, self.w_key)
-        logits = tf.matmul(query, key, transpose_b=True) * width**-0.5
+        query, key = by_head(inputs[:, -wanted:], self.w_query), by_head(inputs, self.w_key)
+        logits = tf.matmul(query, key, transpose_b=True) * head_width**-0.5
         if self.by_distance is not None:
-            logits += tf.gather(self.by_distance.value, tf.maximum(distance, 0), axis=1)
-        attention = drop(tf.nn.softmax(tf.where(visible[:, None], logits, -1e9)), config.attention_dropout)
+            logits += _at_distances(self.by_distance, visible)
+        attention = drop(tf.nn.softmax(tf.where(visible[:, None], logits, -1e9)), self.attention_dropout)
         heads = tf.transpose(tf.matmul(attention, by_head(inputs, self.w_value)), [0, 2, 1, 3])
-        return _times(tf.reshape(heads, [-1, asked, config.dim]), self.w_out)
+        return _project(tf.reshape(heads, [-1, wanted, self.dim]), self.w_out)
 
-    def _network(self, inputs: tf.Tensor) -> tf.Tensor:
-        hidden = tf.nn.gelu(_times(inputs, self.w1) + self.b1.value)
-        return _times(hidden, self.w2) + self.b2.value
+    def _feed_forward(self, inputs: tf.Tensor) -> tf.Tensor:
+        hidden = tf.nn.gelu(_project(inputs, self.w1) + self.b1.value)
+        return _project(hidden, self.w2) + self.b2.value
 
 
+@keras.saving.register_keras_serializable("shortlist")
 class Transformer(keras.layers.Layer):
-    """Positions from the oldest item are learned embeddings; from the newest, a bias by distance."""
+    """The state h of each prefix of a history (eq. 1 to 4).
 
-    def __init__(self, config: TrainConfig, rng: np.random.Generator) -> None:
-        super().__init__(name="transformer")
-        self.settings = config
+    Args:
+        dim: The width d.
+        history: The most positions that a row has.
+        layers: The number of `TransformerBlock`s.
+        positions_from: "oldest" adds learned position embeddings; "newest" biases attention by distance.
+        norm_first: Whether LayerNorm comes before each sublayer, and once more at the end.
+        profile: The weight of the history's fading mean, which is added to each state. 0 leaves it out.
+        input_dropout: The rate for the embeddings.
+        seed: Of the initial weights.
+        heads, ffn_width, dropout, attention_dropout: As in `TransformerBlock`.
+
+    Call arguments:
+        embeddings: [S, L, d]
+        position: [S, L] counts from 0 in each of a row's histories.
+        drop: The step's `Dropout`. By default, one that follows `training`.
+        last_only: Whether only each row's last state is wanted.
+
+    Output shape: [S, L, d], or [S, 1, d] with `last_only`.
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        history: int,
+        layers: int = 1,
+        heads: int = 2,
+        ffn_width: int = 128,
+        positions_from: str = "newest",
+        norm_first: bool = True,
+        profile: float = 1.0,
+        input_dropout: float = 0.0,
+        dropout: float = 0.0,
+        attention_dropout: float = 0.0,
+        seed: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"name": "transformer"} | kwargs)
+        self.dim, self.profile, self.input_dropout = dim, profile, input_dropout
+        embeds_positions = positions_from == "oldest"
+        self.matrix_count = embeds_positions + _MATRICES_PER_BLOCK * layers
+        seeds = iter(draw_seeds(seed, self.matrix_count))
+
         self.positions = None
-        if config.positions_from == "oldest":
-            self.positions = self.add_weight((config.history, config.dim), glorot(rng, 0.1), name="positions")
-        self.input_norm = LayerNorm(config.dim, name="input_norm")
-        self.blocks = [Block(config, rng, f"block_{number}") for number in range(config.layers)]
-        self.output_norm = LayerNorm(config.dim, name="output_norm") if config.norm_first else None
-        if config.profile:
-            fading = keras.initializers.Constant(np.log(0.8) * np.arange(config.history))
-            self.profile_logits = self.add_weight((config.history,), fading, name="profile_logits")
+        if embeds_positions:
+            self.positions = self.add_weight((history, dim), glorot(next(seeds), 0.1), name="positions")
+        self.input_norm = LayerNorm(dim, name="input_norm")
+        self.blocks = [
+            TransformerBlock(
+                dim,
+                heads,
+                ffn_width,
+                distances=0 if embeds_positions else history,
+                norm_first=norm_first,
+                dropout=dropout,
+                attention_dropout=attention_dropout,
+                seeds=[next(seeds) for _ in range(_MATRICES_PER_BLOCK)],
+                name=f"block_{number}",
+            )
+            for number in range(layers)
+        ]
+        self.output_norm = LayerNorm(dim, name="output_norm") if norm_first else None
+        if profile:
+            fading = keras.initializers.Constant(np.log(0.8) * np.arange(history))
+            self.profile_logits = self.add_weight((history,), fading, name="profile_logits")
         self.built = True
 
-    def states(
-        self, embeddings: tf.Tensor, position: tf.Tensor, drop: Dropout, last_only: bool = False
+    def call(
+        self,
+        embeddings: tf.Tensor,
+        position: tf.Tensor,
+        drop: Dropout | None = None,
+        last_only: bool = False,
+        training: bool = False,
     ) -> tf.Tensor:
-        """h [S, L, d] from `embeddings` [S, L, d]. `position` [S, L] counts from 0 in each history."""
-        distance, visible = sight(position)
+        drop, visible = drop or Dropout.for_mode(training), causal_mask(position)
         if self.positions is not None:
             embeddings += tf.gather(self.positions.value, position)
-        states = inputs = drop(self.input_norm.call(embeddings), self.settings.input_dropout)
+        states = inputs = drop(self.input_norm(embeddings), self.input_dropout)
         for block in self.blocks:
             if last_only and block is self.blocks[-1]:
-                distance, visible = distance[-1:], visible[:, -1:]
-            states = block.states(states, distance, visible, drop)
-        states = self.output_norm.call(states) if self.output_norm else states
-        return self._with_profile(states, inputs, distance, visible) if self.settings.profile else states
+                visible = visible[:, -1:]
+            states = block(states, visible, drop=drop)
+        if self.output_norm is not None:
+            states = self.output_norm(states)
+        return self._add_profile(states, inputs, visible) if self.profile else states
 
-    def _with_profile(
-        self, states: tf.Tensor, inputs: tf.Tensor, distance: tf.Tensor, visible: tf.Tensor
-    ) -> tf.Tensor:
-        """Adds the history's items, weighted by distance alone, in a share that training cannot shrink.
+    def _add_profile(self, states: tf.Tensor, inputs: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
+        """Adds the mean of the history's items, weighted by their distance alone.
 
-        It keeps a query near what the user has chosen, where the blocks would memorise short histories.
+        Left to themselves, the blocks memorise short histories. The mean keeps a query near what the user
+        has chosen, and both parts are normalised so that training cannot shrink its share.
         """
-        weights = tf.where(
-            visible, tf.exp(tf.gather(self.profile_logits.value, tf.maximum(distance, 0))), 0.0
-        )
+        weights = tf.where(visible, tf.exp(_at_distances(self.profile_logits, visible)), 0.0)
         own, profile = (tf.math.l2_normalize(part, -1) for part in (states, tf.matmul(weights, inputs)))
-        return self.settings.dim**0.5 * (own + self.settings.profile * profile)
+        return self.dim**0.5 * (own + self.profile * profile)
 
 
-def sight(position: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """How far [L, L] each column lies behind another, and whether [S, L, L] it is in that one's history."""
-    column = tf.range(_size(position, 1))
-    distance = column[:, None] - column
-    return distance, (distance >= 0) & (distance <= position[:, :, None])
+def _distances(length: int | tf.Tensor) -> tf.Tensor:
+    """[L, L] how far the last axis's column lies before the first axis's."""
+    column = tf.range(length)
+    return column[:, None] - column
 
 
-def _times(values: tf.Tensor, weights: keras.Variable) -> tf.Tensor:
-    """[S, L, n] from [S, L, m] and [m, n], as one product: a batched one has a slow gradient."""
+def _at_distances(by_distance: keras.Variable, visible: tf.Tensor) -> tf.Tensor:
+    """[..., Q, L] the entry of `by_distance` [..., distances] for each pair of columns in `visible`."""
+    distance = _distances(_size(visible, 2))[-_size(visible, 1) :]
+    return tf.gather(by_distance.value, tf.maximum(distance, 0), axis=len(by_distance.shape) - 1)
+
+
+def _project(values: tf.Tensor, weights: keras.Variable) -> tf.Tensor:
+    """[S, L, n] from [S, L, m] and [m, n], as one flat product: a batched one has a slow gradient."""
     flat = tf.matmul(tf.reshape(values, [-1, weights.shape[0]]), weights.value)
     return tf.reshape(flat, [-1, _size(values, 1), weights.shape[1]])
 
 
 def _size(tensor: tf.Tensor, axis: int) -> int | tf.Tensor:
+    """The size of an axis, as a plain integer where it is known while tracing."""
     return tensor.shape[axis] or tf.shape(tensor)[axis]

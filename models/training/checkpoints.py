@@ -1,71 +1,113 @@
 """A model's variables and the trainer's progress, saved together in one NumPy archive."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zipfile import BadZipFile
 
-import keras
 import numpy as np
 
 from shortlist.core.arrays import Floats, Ints
 from shortlist.core.errors import UserError
-from shortlist.core.manifest import Record
 from shortlist.core.publishing import replacing
-from shortlist.models.base import RECENT_WEIGHTS, Learner
+from shortlist.models.base import RECENT_WEIGHTS, RetrievalModel
+from shortlist.models.encoder import Encoder
 
-_CLEAR_GAIN, _NOISE = 0.005, 0.01
+from .progress import Progress
 
+if TYPE_CHECKING:
+    import keras
 
-class Check(Record):
-    """The state of training at one validation."""
-
-    step: int
-    seconds: float
-    terms: dict[str, float]
-    """The mean of each term of the loss since the check before."""
-    validation: dict[str, float]
-    """`recall` and `ndcg`, if there are validation cases."""
+type Named = dict[str, keras.Variable]
 
 
-class Progress(Record):
-    stop_on: str
-    checks: list[Check]
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    keyed_by_path: bool = True
+    """Built-in models name their layers, so a variable's path is its key. Other variables are numbered,
+    because Keras names a layer that has no name after how many the process has made, such as `gru_3`."""
 
-    @property
-    def step(self) -> int:
-        return self.checks[-1].step if self.checks else 0
+    def save(self, model: RetrievalModel, progress: Progress) -> None:
+        arrays = {key: variable.value for key, variable in self._state(model).items()}
+        # NumPy converts each variable only as it writes it, so the tables are not all copied at once.
+        with replacing(self.path) as partial:
+            np.savez(partial, allow_pickle=False, progress=progress.model_dump_json(), **arrays)
 
-    @property
-    def best(self) -> Check:
-        """The last check that was within noise of the highest score until then."""
-        scores = np.array([check.validation.get(self.stop_on, 0.0) for check in self.checks])
-        return self.checks[int(np.flatnonzero(scores >= (1 - _NOISE) * np.maximum.accumulate(scores))[-1])]
+    def restore(self, model: RetrievalModel) -> Progress:
+        """Loads all that `save` wrote."""
+        with _open(self.path) as archive:
+            self._load(archive, self._state(model))
+            return Progress.model_validate_json(str(archive["progress"]))
 
-    def stale_checks(self, since: int) -> int:
-        """How many of the latest checks, from step `since` on, have brought no clear gain."""
-        stale, bar = 0, -1.0
-        for check in self.checks:
-            score = check.validation.get(self.stop_on)
-            if score is None or score > bar:
-                stale, bar = 0, (score or 0.0) * (1 + _CLEAR_GAIN)
-            elif check.step >= since:
-                stale += 1
-        return stale
+    def load_encoder(self, encoder: Encoder) -> None:
+        """Loads the served encoder alone."""
+        with _open(self.path) as archive:
+            self._load(archive, self._named("encoder", encoder.variables))
+
+    def warm_start(self, model: RetrievalModel, old_rows: Ints) -> None:
+        """Takes over the encoders and the items' optimiser state.
+
+        `old_rows` [items] holds each item's index in the checkpoint, or -1 for a new item.
+        """
+        optimizers = model.embedding_optimizer, model.bias_optimizer
+        per_item = [weight for encoder in model.encoders for weight in encoder.item_tower.weights]
+        per_item += [weight for optimizer in optimizers for weight in optimizer.per_row]
+        whole = [weight for encoder in model.encoders for weight in encoder.shared_weights]
+        whole += [weight for optimizer in optimizers for weight in optimizer.weights]
+        state, survives = self._state(model), old_rows >= 0
+        by_row = _only(state, per_item)
+        with _open(self.path) as archive:
+            self._load(archive, {key: state[key] for key in _only(state, whole) if key not in by_row})
+            for key, variable in by_row.items():
+                table = variable.numpy()
+                table[survives] = self._read(archive, key, (None, *table.shape[1:]))[old_rows[survives]]
+                variable.assign(table)
+
+    def _state(self, model: RetrievalModel) -> Named:
+        served = {id(variable) for variable in model.encoder.variables}
+        return {
+            **self._named("encoder", model.encoder.variables),
+            **self._named("model", [variable for variable in model.variables if id(variable) not in served]),
+            **self._named("optimizer", model.optimizer.variables),
+        }
+
+    def _named(self, group: str, variables: Iterable[keras.Variable]) -> Named:
+        if self.keyed_by_path:
+            return {_stored_path(variable.path): variable for variable in variables}
+        return {
+            f"{group}/{RECENT_WEIGHTS if variable.name == RECENT_WEIGHTS else number}": variable
+            for number, variable in enumerate(variables)
+        }
+
+    def _load(self, archive: np.lib.npyio.NpzFile, variables: Named) -> None:
+        for key, variable in variables.items():
+            variable.assign(self._read(archive, key, variable.shape))
+
+    def _read(self, archive: np.lib.npyio.NpzFile, key: str, shape: tuple[int | None, ...]) -> Floats:
+        """The array under `key`, which must have `shape`. `None` stands for any size."""
+        array: Floats | None = archive.get(key)
+        if (
+            array is None
+            or array.ndim != len(shape)
+            or any(wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True))
+        ):
+            raise UserError(
+                f"The weights in {self.path} do not fit the model, whose layers have changed since; train "
+                "into a new folder with no warm start, or give 'run' the option --fresh."
+            )
+        return array
 
 
-def _state(model: Learner) -> list[keras.Variable]:
-    return [*model.weights, *model.optimizer.variables]
+def _stored_path(path: str) -> str:
+    """Format 1 stores the item tower's tables under the name of the encoder that holds the tower."""
+    return path.replace("trained/item_tower/", "trained/network/").replace("item_tower/", "encoder/")
 
 
-def _key(variable: keras.Variable) -> str:
-    return str(variable.path)
-
-
-def save(path: Path, model: Learner, progress: Progress) -> None:
-    arrays = {_key(variable): variable.value for variable in _state(model)}
-    # NumPy converts each variable only as it writes it.
-    with replacing(path) as partial:
-        np.savez(partial, allow_pickle=False, progress=progress.model_dump_json(), **arrays)
+def _only(named: Named, variables: list[keras.Variable]) -> Named:
+    wanted = {id(variable) for variable in variables}
+    return {key: variable for key, variable in named.items() if id(variable) in wanted}
 
 
 def _open(path: Path) -> np.lib.npyio.NpzFile:
@@ -78,34 +120,8 @@ def _open(path: Path) -> np.lib.npyio.NpzFile:
     return archive
 
 
-def load_variables(path: Path, variables: Iterable[keras.Variable]) -> None:
-    with _open(path) as archive:
-        for variable in variables:
-            variable.assign(archive[_key(variable)])
-
-
 def recent_weights(path: Path) -> Floats | None:
-    """The sample or conformity weights of the latest examples, if the model has any."""
+    """The sample or conformity weights of the latest examples, if the checkpoint's model has any."""
     with _open(path) as archive:
         weights = next((archive[key] for key in archive if key.endswith(RECENT_WEIGHTS)), None)
     return None if weights is None else weights[~np.isnan(weights)]
-
-
-def restore(path: Path, model: Learner) -> Progress:
-    load_variables(path, _state(model))
-    with _open(path) as archive:
-        return Progress.model_validate_json(str(archive["progress"]))
-
-
-def warm_start(path: Path, model: Learner, old_rows: Ints) -> None:
-    """Takes over the encoder and the items' optimiser state. `old_rows` is -1 for a new item."""
-    by_item = {_key(variable) for variable in model.per_item_variables}
-    kept = [weight for encoder in model.encoders for weight in encoder.shared_weights]
-    kept += [*model.embedding_optimizer.weights, *model.bias_optimizer.weights]
-    load_variables(path, [variable for variable in kept if _key(variable) not in by_item])
-    survivors = old_rows >= 0
-    with _open(path) as archive:
-        for variable in model.per_item_variables:
-            table = variable.numpy()
-            table[survivors] = archive[_key(variable)][old_rows[survivors]]
-            variable.assign(table)

@@ -1,7 +1,7 @@
 """Starting the item embeddings from the neighbour graph instead of from noise.
 
-A rare item gets too few updates to shed a random start. Started near the graph's leading eigenvectors, it
-begins beside the items that it is used with.
+A rare item gets too few updates to move far from a random start. Started near the graph's leading
+eigenvectors, it begins beside the items that it is used with.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ def smoothed(embeddings: Floats, graph: sparse.csr_array, rounds: int) -> Floats
     for _ in range(rounds):
         vectors = vectors * scale
         vectors = (graph @ vectors + graph.T @ vectors) * scale
-        # Whitening, or every column would tend to the first eigenvector.
+        # Without this whitening, every column would tend to the first eigenvector.
         spread, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
         spread = np.maximum(spread, 1e-6 * spread.max() + 1e-30)
         vectors = vectors @ (axes / np.sqrt(spread) @ axes.T).astype(np.float32)

@@ -1,4 +1,8 @@
-"""The training loop: compiled steps, validation, early stopping and checkpoints."""
+"""The loop of `shortlist train`: compiled steps, validation, early stopping and checkpoints.
+
+It takes the same `train_step` as Keras's `fit`. It is a loop of its own because a resumed run must equal an
+uninterrupted one, and Keras's `BackupAndRestore` forgets the best score and the place in the data.
+"""
 
 import logging
 import math
@@ -6,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import tensorflow as tf
@@ -17,25 +22,25 @@ from shortlist.core.arrays import Bools, Ints
 from shortlist.core.dataset import Dataset
 from shortlist.core.environment import keeping_freed_memory, return_freed_memory, tensorflow_files
 from shortlist.core.errors import UserError
-from shortlist.models.base import Learner
+from shortlist.models.base import RetrievalModel
 from shortlist.models.config import BEST, LAST, TrainConfig
 from shortlist.models.encoder import Encoder
-from shortlist.models.inputs.sampling import steps_per_pass
+from shortlist.models.inputs.data import PreparedData, TrainingData, steps_per_pass
 from shortlist.models.live import LiveEncoder
-from shortlist.models.registry import ENCODERS, LEARNERS
+from shortlist.models.registry import model_class
 
-from . import checkpoints
-from .checkpoints import Check, Progress
-from .graph_start import beside_neighbours, smoothed
+from .callbacks import STEPS_PER_UPDATE
+from .checkpoints import Checkpoint
+from .graph_start import beside_neighbours
+from .progress import Check, Progress
 
 logger = logging.getLogger(__name__)
 
-STEPS_PER_CALL = 25
 _MAX_PASSES = 100
 
 type Validate = Callable[[LiveEncoder], dict[str, float]]
 type Watch = Callable[[float | None], None]
-"""Told each check's recall, and `None` every few steps between. It ends training by raising."""
+"""Called with each check's recall, and with `None` every few steps in between. It may raise to stop."""
 
 
 class Diverged(UserError):
@@ -50,10 +55,20 @@ class WarmStart:
     steps: int
 
 
-def compiled_steps(model: Learner, first_step: int = 0) -> Callable[[int], None]:
-    """A function that takes a number of steps, each compiled by XLA, with no Python between them."""
-    batches, reached = model.sampler.batches(first_step), first_step
-    step = tf.function(model.train_step, jit_compile=True, autograph=False)
+def create_model(item_count: int, config: TrainConfig) -> RetrievalModel:
+    return model_class(config.model)(item_count, **config.settings)
+
+
+def load_encoder(folder: Path, item_count: int, config: TrainConfig) -> Encoder:
+    """The served encoder of the run in `folder`, at its best check."""
+    encoder = model_class(config.model).new_encoder(item_count, config.model_settings())
+    Checkpoint(folder / BEST, config.is_built_in).load_encoder(encoder)
+    return encoder
+
+
+def compiled_steps(model: RetrievalModel, batches: tf.data.Dataset) -> Callable[[int], None]:
+    """A function that takes a given number of steps on `batches`, with no Python between them."""
+    step = tf.function(model.train_step, jit_compile=model.jit_compile, autograph=False)
     step = step.get_concrete_function(batches.element_spec)
     iterator = iter(batches)
 
@@ -61,32 +76,17 @@ def compiled_steps(model: Learner, first_step: int = 0) -> Callable[[int], None]
         step(iterator.get_next())
         return (done + 1,)
 
-    def take_steps(count: tf.Tensor) -> None:
+    def loop(count: tf.Tensor) -> None:
         tf.while_loop(lambda done: done < count, take_step, (0,), parallel_iterations=1)
 
-    traced = tf.function(take_steps, autograph=False).get_concrete_function(tf.TensorSpec([], tf.int32))
+    traced_loop = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([], tf.int32))
 
-    def advance(count: int) -> None:
-        nonlocal reached
+    def take_steps(count: int) -> None:
         with keeping_freed_memory():
-            traced(tf.constant(count))
-        reached += count
-        model.after_steps(count, reached)
+            traced_loop(tf.constant(count))
+        model.after_steps(count)
 
-    return advance
-
-
-def start_from_graph(model: Learner, dataset: Dataset) -> None:
-    if rounds := model.settings.graph_start:
-        table = model.network.embeddings
-        table.assign(smoothed(table.numpy(), dataset.graph("neighbours", thin=True), rounds))
-
-
-def place_new_items(model: Learner, dataset: Dataset, new: Bools) -> None:
-    if model.settings.graph_start and new.any():
-        graph = dataset.graph("neighbours", thin=True)
-        for encoder in model.encoders:
-            encoder.embeddings.assign(beside_neighbours(encoder.embeddings.numpy(), graph, new))
+    return take_steps
 
 
 def fit(
@@ -98,22 +98,16 @@ def fit(
     watch: Watch | None = None,
 ) -> Progress:
     """Trains until validation stops improving, or for `max_steps`. Resumes from a checkpoint in `folder`."""
-    model = LEARNERS[config.family](dataset, config)
-    model.earlier_steps = warm.steps if warm else 0
-    progress = Progress(stop_on=config.stop_on, checks=[])
-    if (folder / LAST).exists():
-        progress = checkpoints.restore(folder / LAST, model)
-        logger.info("Resuming from step %d", progress.step)
-    elif warm:
-        checkpoints.warm_start(warm.folder / BEST, model, warm.old_rows)
-        place_new_items(model, dataset, warm.old_rows < 0)
-    else:
-        start_from_graph(model, dataset)
+    data = PreparedData(dataset)
+    model = create_model(data.item_count, config)
+    sampler = model.prepare_for(data)
+    best, last = (Checkpoint(folder / name, config.is_built_in) for name in (BEST, LAST))
+    progress = _initialise(model, data, config, last, warm)
 
-    one_pass = steps_per_pass(dataset, config)
+    one_pass = steps_per_pass(data.shards, model.settings.targets_per_step)
     interval = config.validate_every or min(max(2 * one_pass, 20), 2_000)
     last_step = _MAX_PASSES * max(one_pass, interval) if config.max_steps is None else config.max_steps
-    device = tf.DeviceSpec.from_string(model.encoder.embeddings.value.device).device_type
+    device = tf.DeviceSpec.from_string(model.encoder.weights[0].value.device).device_type
     until = (
         f"until validation {config.stop_on} stops rising"
         if validate and last_step
@@ -122,10 +116,10 @@ def fit(
     logger.info("Training %s on the %s, %s", config.model, device, until)
 
     def finished() -> bool:
-        # Before one whole pass, a flat stretch says more about the noise than about the model.
-        return progress.step >= last_step or progress.stale_checks(since=one_pass) >= config.patience
+        # Before one whole pass, checks without a gain say more about the noise than about the model.
+        return progress.step >= last_step or progress.checks_without_gain(since=one_pass) >= config.patience
 
-    take_steps = None if finished() else compiled_steps(model, progress.step)
+    take_steps = None if finished() else compiled_steps(model, sampler.batches(progress.step))
     encoder = LiveEncoder(model.encoder)
     started = time.monotonic() - (progress.checks[-1].seconds if progress.checks else 0)
     with (
@@ -137,39 +131,56 @@ def fit(
         while not (progress.checks and finished()):
             step = min(progress.step + interval, last_step)
             model.reset_metrics()
-            for done in range(progress.step, step, STEPS_PER_CALL):
-                count = min(STEPS_PER_CALL, step - done)
+            for done in range(progress.step, step, STEPS_PER_UPDATE):
+                count = min(STEPS_PER_UPDATE, step - done)
                 assert take_steps
                 take_steps(count)
                 bar.advance(task, count)
                 if watch:
                     watch(None)
-            terms = {metric.name: float(metric.result()) for metric in model.metrics if step}
+            terms = {mean.name: float(mean.result()) for mean in model.term_means if step}
             if not math.isfinite(sum(terms.values())):
                 raise Diverged(
                     f"Training diverged by step {step}; lower the learning rates, with a new --out."
                 )
             return_freed_memory()
-            model.before_check()
+            model.refresh_encoder()
             scores = validate(encoder) if validate else {}
             check = Check(step=step, seconds=time.monotonic() - started, terms=terms, validation=scores)
             progress = Progress(stop_on=config.stop_on, checks=[*progress.checks, check])
 
             # The best goes first: a run killed between the two repeats these steps and writes it again.
             if progress.best.step == step:
-                checkpoints.save(folder / BEST, model, progress)
-            checkpoints.save(folder / LAST, model, progress)
-            bar.update(task, description=_record(check, board))
+                best.save(model, progress)
+            last.save(model, progress)
+            bar.update(task, description=_log_check(check, board))
             if watch:
                 watch(scores.get("recall"))
     return progress
 
 
-def load_encoder(folder: Path, items: int, config: TrainConfig) -> Encoder:
-    """The encoder at its best check."""
-    encoder = ENCODERS[config.family](items, config)
-    checkpoints.load_variables(folder / BEST, encoder.weights)
-    return encoder
+def _initialise(
+    model: RetrievalModel, data: TrainingData, config: TrainConfig, last: Checkpoint, warm: WarmStart | None
+) -> Progress:
+    """Gives the model its first weights: those of an interrupted run, a warm start's, or new ones."""
+    model.earlier_steps = warm.steps if warm else 0
+    if last.path.exists():
+        progress = last.restore(model)
+        logger.info("Resuming from step %d", progress.step)
+        return progress
+    if warm:
+        Checkpoint(warm.folder / BEST, config.is_built_in).warm_start(model, warm.old_rows)
+        _place_new_items(model, data, warm.old_rows < 0)
+    else:
+        model.start_from_graph(data)
+    return Progress(stop_on=config.stop_on, checks=[])
+
+
+def _place_new_items(model: RetrievalModel, data: TrainingData, new: Bools) -> None:
+    if model.settings.graph_start and new.any():
+        place = partial(beside_neighbours, graph=data.start_graph(), new=new)
+        for encoder in model.encoders:
+            encoder.item_tower.transform_embeddings(place)
 
 
 def _progress_bar() -> ProgressBar:
@@ -179,8 +190,8 @@ def _progress_bar() -> ProgressBar:
     return ProgressBar(*columns, console=console, transient=True, disable=not shown)
 
 
-def _record(check: Check, board: tf.summary.SummaryWriter) -> str:
-    """Sends a check to TensorBoard, and to the log where no terminal shows the bar."""
+def _log_check(check: Check, board: tf.summary.SummaryWriter) -> str:
+    """Sends a check to TensorBoard, and to the log where no terminal shows the bar. Returns it as a line."""
     scalars = check.terms | check.validation
     with board.as_default(step=check.step):
         for name, value in scalars.items():

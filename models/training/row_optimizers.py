@@ -12,8 +12,8 @@ import tensorflow as tf
 
 SMALL_TABLE = 1 << 15
 """A table of up to this many rows is updated whole, which is no slower and makes Adam the textbook one."""
-# Without it, the first faint gradient that a row gets as a negative would move it by a whole step.
 _DAMPING = 1e-7
+"""Without it, the first tiny gradient that a row gets as a negative would move it by a whole step."""
 
 
 def touched_rows(table_size: int, indices: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
@@ -42,12 +42,41 @@ def add_to_rows(table: keras.Variable, rows: tf.Tensor, change: tf.Tensor) -> No
         table.value.scatter_nd_add(tf.maximum(rows, 0)[:, None], tf.where(rows[:, None] >= 0, change, 0.0))
 
 
-class RowAdagrad(keras.layers.Layer):
-    """Adagrad with one accumulator per row: the running sum of the row's mean squared gradient."""
+class RowOptimizer(keras.layers.Layer):
+    """Updates some rows of a table. It is a layer only so that Keras saves its state with the model.
+
+    Args:
+        shape: The table's, [items, width].
+        learning_rate: The step size.
+    """
+
+    squares: keras.Variable
+    per_row: list[keras.Variable]
+    """The state that has a row for each item."""
 
     def __init__(self, shape: tuple[int, int], learning_rate: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.learning_rate = learning_rate
+        self.add_state(shape)
+        self.built = True
+
+    def add_state(self, shape: tuple[int, int]) -> None:
+        raise NotImplementedError
+
+    def apply(self, table: keras.Variable, rows: tf.Tensor, gradient: tf.Tensor) -> None:
+        """Steps the `rows` [R] of `table` down `gradient` [R, width]. `rows` is from `touched_rows`."""
+        raise NotImplementedError
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether no row has had a gradient yet."""
+        return not tf.reduce_max(self.squares.value)
+
+
+class RowAdagrad(RowOptimizer):
+    """Adagrad with one accumulator per row: the running sum of the row's mean squared gradient."""
+
+    def add_state(self, shape: tuple[int, int]) -> None:
         self.squares = self.add_weight((shape[0], 1), "zeros", trainable=False, name="squares")
         self.per_row = [self.squares]
 
@@ -57,12 +86,10 @@ class RowAdagrad(keras.layers.Layer):
         add_to_rows(table, rows, -scale * gradient)
 
 
-class RowAdam(keras.layers.Layer):
-    """Adam. In a large table, the moments of a row stand still while no batch touches it."""
+class RowAdam(RowOptimizer):
+    """Adam. In a large table, the moments of a row do not decay while no batch touches it."""
 
-    def __init__(self, shape: tuple[int, int], learning_rate: float, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.learning_rate = learning_rate
+    def add_state(self, shape: tuple[int, int]) -> None:
         self.steps = self.add_weight((), "zeros", trainable=False, name="steps")
         self.mean = self.add_weight(shape, "zeros", trainable=False, name="mean")
         self.squares = self.add_weight(shape, "zeros", trainable=False, name="squares")
@@ -77,4 +104,4 @@ class RowAdam(keras.layers.Layer):
         add_to_rows(table, rows, change)
 
 
-ROW_OPTIMIZERS: dict[str, type[RowAdagrad | RowAdam]] = {"adagrad": RowAdagrad, "adam": RowAdam}
+ROW_OPTIMIZERS: dict[str, type[RowOptimizer]] = {"adagrad": RowAdagrad, "adam": RowAdam}

@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 
 from shortlist import jobs
 from shortlist.core.dataset import records_name
-from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import open_dataset
-from shortlist.models.inputs.sampling import steps_per_pass
-from shortlist.models.inputs.windows import HistorySampler
+from shortlist.models.inputs.data import PreparedData, steps_per_pass
+from shortlist.models.inputs.windows import WindowSampler
+from shortlist.models.model_config import WindowConfig
 
 
 def peak_bytes(work):
@@ -46,13 +46,17 @@ def test_a_user_with_a_million_events_costs_no_more_than_as_many_events_of_other
 def test_ten_times_the_events_take_the_trainer_about_the_same_memory(tmp_path):
     log = write_log(tmp_path / "log.parquet", np.arange(300_000) // 20)
     one = jobs.prepare(log, tmp_path / "dataset", split="none", shards=1)
-    config, peaks = TrainConfig(batch_size=100_000, history=1), []
+    config, peaks = WindowConfig(batch_size=100_000, history=1), []
     for copies in (4, 40):
         dataset = open_dataset(tmp_path / "dataset")
         dataset.manifest = one.model_copy(update={"shards": one.shards * copies})
         for path in dataset.record_paths:
             os.link(tmp_path / "dataset" / records_name(0, 1), path)
-        batches = HistorySampler(dataset, config).batches().take(steps_per_pass(dataset, config))
+        batches = (
+            WindowSampler(PreparedData(dataset), config)
+            .batches()
+            .take(steps_per_pass(dataset.manifest.shards, config.batch_size))
+        )
         peaks.append(max(psutil.Process().memory_info().rss for _ in batches))
     # Holding the other 36 shards would take 350 MB.
     assert peaks[1] - peaks[0] < 120e6
@@ -63,10 +67,11 @@ def test_one_long_history_among_many_short_ones_costs_the_sampler_only_its_event
     jobs.prepare(write_log(tmp_path / "log.parquet", users), tmp_path / "dataset", split="none")
     code = (
         "import resource, sys\n"
-        "from shortlist.models.config import TrainConfig\n"
+        "from shortlist.models.model_config import WindowConfig\n"
         "from shortlist.models.dataset import open_dataset\n"
-        "from shortlist.models.inputs.windows import HistorySampler\n"
-        "sampler = HistorySampler(open_dataset(sys.argv[1]), TrainConfig())\n"
+        "from shortlist.models.inputs.windows import WindowSampler\n"
+        "from shortlist.models.inputs.data import PreparedData\n"
+        "sampler = WindowSampler(PreparedData(open_dataset(sys.argv[1])), WindowConfig())\n"
         "before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss\n"
         "next(iter(sampler.batches()))\n"
         "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)"

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from shortlist.jobs import prepare
-from shortlist.models.config import TrainConfig, preset_settings
+from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import open_dataset
-from shortlist.models.inputs.sampling import steps_per_pass
-from shortlist.models.inputs.windows import HistorySampler
+from shortlist.models.inputs.data import PreparedData, SequenceData, steps_per_pass
+from shortlist.models.inputs.windows import WindowSampler
+from shortlist.models.model_config import WindowConfig
 from shortlist.models.training import row_optimizers as rows
-from tests.helpers import random_events, stored_events, write_csv
+from tests.helpers import dataset_of, random_events, stored_events, write_csv
 
 PLAIN = {
     "batch_size": 32,
@@ -34,7 +35,9 @@ def data(request, tmp_path_factory):
 
 
 def batches(dataset, config, count, first_step=0):
-    return list(HistorySampler(dataset, config).batches(first_step).take(count).as_numpy_iterator())
+    return list(
+        WindowSampler(PreparedData(dataset), config).batches(first_step).take(count).as_numpy_iterator()
+    )
 
 
 def examples(dataset, config, count):
@@ -50,8 +53,10 @@ def earlier(sequence, at):
 @pytest.mark.parametrize("small_table", [0, 1_000])
 def test_a_pass_trains_every_target_on_the_moments_before_its_own(data, small_table, monkeypatch):
     monkeypatch.setattr(rows, "SMALL_TABLE", small_table)
-    (dataset, events), config, seen = data, TrainConfig(**PLAIN), set()
-    for history, target, example in examples(dataset, config, steps_per_pass(dataset, config)):
+    (dataset, events), config, seen = data, WindowConfig(**PLAIN), set()
+    for history, target, example in examples(
+        dataset, config, steps_per_pass(dataset.manifest.shards, config.batch_size)
+    ):
         sequence, at = events[example]
         assert (history, target) == (([-1] * 5 + earlier(sequence, at))[-5:], sequence[at][0])
         seen.add(example)
@@ -62,7 +67,7 @@ def test_a_pass_trains_every_target_on_the_moments_before_its_own(data, small_ta
 def test_dropout_leaves_some_history_and_lookahead_stays_within_the_user(data):
     (dataset, events), shown, ahead = data, [], 0
     for history, target, example in examples(
-        dataset, TrainConfig(**PLAIN | {"lookahead": 3, "history_dropout": 0.5}), 20
+        dataset, WindowConfig(**PLAIN | {"lookahead": 3, "history_dropout": 0.5}), 20
     ):
         sequence, at = events[example]
         whole = ([-1] * 5 + earlier(sequence, at))[-5:]
@@ -77,7 +82,7 @@ def test_dropout_leaves_some_history_and_lookahead_stays_within_the_user(data):
 
 def test_the_paper_preset_draws_users_alike_from_their_fifth_event_on(data):
     (dataset, events), drawn = data, Counter()
-    config = TrainConfig(**preset_settings("comirec", "paper") | {"history": 5, "batch_size": 8})
+    config = TrainConfig(model="comirec", preset="paper", history=5, batch_size=8).model_settings()
     for history, _, example in examples(dataset, config, 600):
         sequence, at = events[example]
         assert at >= min(4, len(sequence) - 1)
@@ -89,7 +94,7 @@ def test_the_paper_preset_draws_users_alike_from_their_fifth_event_on(data):
 @pytest.mark.parametrize("sampler", ["root-count", "log-uniform"])
 def test_negatives_come_as_often_as_their_correction_says(data, sampler):
     dataset, _ = data
-    drawn = batches(dataset, TrainConfig(**PLAIN | {"negatives": 4_000, "negative_sampler": sampler}), 25)
+    drawn = batches(dataset, WindowConfig(**PLAIN | {"negatives": 4_000, "negative_sampler": sampler}), 25)
     counts, rank = dataset.vocabulary.counts, np.arange(dataset.manifest.items)
     mass = np.sqrt(counts) if sampler == "root-count" else np.log(rank + 2) - np.log(rank + 1)
     np.testing.assert_allclose(np.exp(drawn[0].log_q), 4_000 * mass / mass.sum(), rtol=1e-5)
@@ -98,10 +103,25 @@ def test_negatives_come_as_often_as_their_correction_says(data, sampler):
 
 
 def test_a_batch_depends_only_on_the_seed_and_the_step(data):
-    dataset, config = data[0], TrainConfig(batch_size=32)
+    dataset, config = data[0], WindowConfig(batch_size=32)
     whole = batches(dataset, config, 45)
-    for first in (5, steps_per_pass(dataset, config), 33):
+    for first in (5, steps_per_pass(dataset.manifest.shards, config.batch_size), 33):
         np.testing.assert_equal(batches(dataset, config, 45 - first, first), whole[first:])
-    other = batches(dataset, TrainConfig(batch_size=32, seed=1), 1)[0]
+    other = batches(dataset, WindowConfig(batch_size=32, seed=1), 1)[0]
     assert (other.example != whole[0].example).any()
     assert (other.negatives != whole[0].negatives).any()
+
+
+def test_sequences_in_memory_have_the_counts_and_graphs_that_prepare_gives(tmp_path, monkeypatch):
+    monkeypatch.setattr("shortlist.models.inputs.data._ITEMS_AT_ONCE", 7)
+    rng = np.random.default_rng(0)
+    users = [[f"i{item}" for item in rng.integers(30, size=rng.integers(1, 9))] for _ in range(50)]
+    dataset = dataset_of(tmp_path, users)
+    prepared = PreparedData(dataset)
+    in_memory = SequenceData(map(dataset.vocabulary.lookup, users), prepared.item_count)
+
+    def summary(data):
+        graphs = data.transition_graph(), data.co_interaction_graph(3)
+        return [data.item_events, *(graph.toarray() for graph in graphs), *(s.targets for s in data.shards)]
+
+    np.testing.assert_equal(summary(in_memory), summary(prepared))

@@ -1,15 +1,14 @@
 from itertools import product
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from shortlist.models.config import TrainConfig, preset_settings
 from shortlist.models.dcrec.conformity import conformity_weights, divergence
-from shortlist.models.dcrec.model import Dcrec
+from shortlist.models.dcrec.model import DCRec
+from shortlist.models.dcrec.packing import PackedBatch
 from shortlist.models.dcrec.walks import Step, co_interaction_mixture, transition_mixture
-from shortlist.models.inputs.packing import PackedBatch
+from shortlist.models.inputs.data import PreparedData
 from shortlist.models.layers.dropout import Dropout
 from shortlist.models.training import row_optimizers as rows
 from tests.helpers import dataset_of
@@ -30,6 +29,7 @@ SMALL = {
     "batch_size": 8,
     "co_neighbours": 2,
     "negatives": 16,
+    "seen_negatives": False,
 }
 EXACT = {
     "precision": "float32",
@@ -50,19 +50,20 @@ def sequences_of(dataset):
 
 
 def small_model(dataset, preset="default", model="dcrec", **settings):
-    built = Dcrec(dataset, TrainConfig(**preset_settings(model, preset) | SMALL | EXACT | settings))
+    built = DCRec(ITEMS, preset=preset, graph_views=model == "dcrec", **SMALL | EXACT | settings)
+    built.prepare_for(PreparedData(dataset))
     rng = np.random.default_rng(1)
-    for variable in built.network.weights:
+    for variable in built.trained_encoder.weights:
         variable.assign(rng.normal(variable.name == "scale", 0.4, variable.shape))
-    built.after_steps(1, 1)
-    built.before_check()
+    built.after_steps(1)
+    built.refresh_encoder()
     return built
 
 
 def weights_of(model):
     return {
-        variable.path.removeprefix("trained/").removeprefix("network/"): variable.numpy().astype(float)
-        for variable in model.network.weights
+        variable.path.removeprefix("trained/").removeprefix("item_tower/"): variable.numpy().astype(float)
+        for variable in model.trained_encoder.weights
     }
 
 
@@ -114,7 +115,7 @@ def expected_terms(dataset, weights, config):
     "settings",
     [
         {},
-        {"preset": "paper"},
+        {"preset": "paper", "seen_negatives": True},
         {"seen_negatives": True},
         {"hide_own_edges": False, "conformity_mean": 0.3, "contrast_temperature": 0.4},
         {"transition_contrast": False},
@@ -127,11 +128,10 @@ def expected_terms(dataset, weights, config):
 def test_every_term_of_the_joint_loss_follows_the_equations(dataset, settings):
     model = small_model(dataset, **settings)
     batch = exact_batch(dataset, model.settings)
-    found = {
-        name: float(value) for name, value in model.losses_of(batch, *model.item_rows(batch.rows)).items()
-    }
+    items = model.trained_encoder.item_tower.copy_rows(batch.rows)
+    found = {name: float(value) for name, value in model.compute_loss(batch, items).items()}
     assert found == pytest.approx(expected_terms(dataset, weights_of(model), model.settings), rel=2e-4)
-    assert {metric.name for metric in model.metrics} == set(found)
+    assert set(model.term_names) == set(found)
 
 
 def test_a_compiled_step_descends_the_joint_loss(dataset, monkeypatch):
@@ -197,14 +197,14 @@ def test_the_served_vector_uses_exact_views_wherever_the_gaps_are(dataset, name,
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_a_packed_position_sees_its_own_past_and_nothing_else(dataset, preset):
-    transformer = small_model(dataset, preset).network.transformer
+    transformer = small_model(dataset, preset).trained_encoder.transformer
     inputs, position = tf.random.stateless_normal([1, 4, 4], [0, 0]), tf.constant([[0, 1, 0, 1]])
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(inputs)
-        packed = transformer.states(inputs, position, Dropout())
+        packed = transformer(inputs, position)
     sees = np.abs(tape.jacobian(packed, inputs, experimental_use_pfor=False)[0, :, :, 0]).sum(axis=(1, 3)) > 0
     np.testing.assert_array_equal(sees, np.kron(np.eye(2), np.tri(2)))
-    apart = transformer.states(tf.reshape(inputs, [2, 2, 4]), tf.constant([[0, 1]] * 2), Dropout())
+    apart = transformer(tf.reshape(inputs, [2, 2, 4]), tf.constant([[0, 1]] * 2))
     np.testing.assert_allclose(tf.reshape(apart, [1, 4, 4]), packed, atol=1e-5)
 
 
@@ -214,14 +214,3 @@ def test_dropout_keeps_the_mean_and_its_masks_are_unrelated():
     np.testing.assert_allclose([masks.mean(), (masks == 0).mean()], [1, 0.3], atol=0.01)
     np.testing.assert_allclose(np.corrcoef([*masks, np.roll(masks[0], 1)]), np.eye(4), atol=0.02)
     np.testing.assert_array_equal(Dropout(tf.constant(5))(ones, 0.3).numpy().ravel(), masks[0])
-
-
-def test_keras_fits_it_and_reloads_its_encoder(dataset, tmp_path):
-    model, history = small_model(dataset), tf.constant([[1, 2, -1, 3]])
-    model.encoder.save(tmp_path / "encoder.keras")
-    np.testing.assert_array_equal(
-        keras.saving.load_model(tmp_path / "encoder.keras")(history), model(history)
-    )
-    logs = model.fit(model.sampler.batches(), epochs=2, steps_per_epoch=30, shuffle=False, verbose=0).history
-    assert 0 < logs["recommendation"][1] < logs["recommendation"][0]
-    assert min(min(values) for values in logs.values()) > 0

@@ -3,13 +3,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shortlist.models.config import TrainConfig, preset_settings
-from shortlist.models.desmil.encoder import InterestEncoder
-from shortlist.models.desmil.model import Desmil
-from shortlist.models.encoder import aligned
-from shortlist.models.inputs.windows import Batch
+from shortlist.models.config import TrainConfig
+from shortlist.models.encoder import close_gaps
+from shortlist.models.inputs.windows import WindowBatch
 from shortlist.models.training import row_optimizers as rows
-from tests.helpers import dataset_of
+from shortlist.models.training.loop import create_model
 from tests.models import oracles
 
 ITEMS = 9
@@ -19,22 +17,16 @@ EXPECTED_COUNTS = np.linspace(2.0, 0.2, ITEMS)
 KINDS = [("desmil", "default"), ("desmil", "paper"), ("comirec", "paper")]
 
 
-@pytest.fixture(scope="module")
-def small_model(tmp_path_factory):
-    dataset = dataset_of(tmp_path_factory.mktemp("desmil"), [range(ITEMS)])
-
-    def build(model, preset, **settings):
-        built = Desmil(
-            dataset,
-            TrainConfig(**preset_settings(model, preset) | SMALL | {"precision": "float32"} | settings),
-        )
-        rng = np.random.default_rng(1)
-        for variable in built.encoder.weights:
-            if variable.name != "item_bias" or built.settings.bias_learning_rate:
-                variable.assign(rng.normal(0, 0.4, variable.shape))
-        return built
-
-    return build
+def small_model(model, preset, **settings):
+    built = create_model(
+        ITEMS, TrainConfig(model=model, preset=preset, precision="float32", **SMALL | settings)
+    )
+    built.batches([range(ITEMS)])
+    rng = np.random.default_rng(1)
+    for variable in [*built.encoder.per_item_weights, *built.encoder.shared_weights]:
+        if variable.name != "item_bias" or built.settings.bias_learning_rate:
+            variable.assign(rng.normal(0, 0.4, variable.shape))
+    return built
 
 
 def weights_of(model):
@@ -42,16 +34,16 @@ def weights_of(model):
 
 
 def batch_for(config):
-    history = aligned(
+    history = close_gaps(
         tf.constant([row + [-1] * (4 - len(row)) for row in HISTORIES]), config.positions_from == "newest"
     )
     touched, indices = rows.touched_rows(ITEMS, [history, tf.constant(TARGETS), tf.constant(NEGATIVES)])
     log_q = tf.constant(np.log(EXPECTED_COUNTS)[touched.numpy()], tf.float32)
-    return Batch(touched, *indices, log_q, tf.range(3, dtype=tf.int64))
+    return WindowBatch(touched, *indices, log_q, tf.range(3, dtype=tf.int64))
 
 
 @pytest.mark.parametrize(("name", "preset"), KINDS)
-def test_interests_follow_the_equations_wherever_the_gaps_are(small_model, name, preset):
+def test_interests_follow_the_equations_wherever_the_gaps_are(name, preset):
     model = small_model(name, preset)
     found = model(tf.constant([[-1, -1, 4, 0], [4, -1, 0, -1], [1, 2, 1, 3], [-1] * 4])).numpy()
     for row, history in enumerate([[4, 0], [4, 0], [1, 2, 1, 3]]):
@@ -67,7 +59,7 @@ def test_interests_follow_the_equations_wherever_the_gaps_are(small_model, name,
 @pytest.mark.parametrize("large_table", [False, True])
 @pytest.mark.parametrize(("name", "preset"), KINDS)
 def test_a_compiled_step_descends_the_weighted_loss_on_touched_rows_only(
-    small_model, name, preset, large_table, monkeypatch
+    name, preset, large_table, monkeypatch
 ):
     if large_table:
         monkeypatch.setattr(rows, "SMALL_TABLE", 0)
@@ -107,7 +99,7 @@ def test_a_compiled_step_descends_the_weighted_loss_on_touched_rows_only(
     np.testing.assert_array_equal(after["embeddings"][7:], before["embeddings"][7:])
 
 
-def test_shuffled_weights_are_the_same_weights_on_other_examples(small_model):
+def test_shuffled_weights_are_the_same_weights_on_other_examples():
     model = small_model("desmil", "default", shuffle_weights=True)
     config, before = model.settings, weights_of(model)
     logs = model.train_step(batch_for(config))
@@ -129,19 +121,3 @@ def test_row_adam_is_keras_adam_on_a_small_table():
         row_adam.apply(ours, tf.range(5), slope)
         adam.apply([slope], [theirs])
     np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-5)
-
-
-def test_keras_fit_drives_the_step_and_logs_its_terms(small_model):
-    model = small_model("desmil", "default")
-    batches = tf.data.Dataset.from_tensors(batch_for(model.settings)).repeat(20)
-    history = model.fit(batches, epochs=2, shuffle=False, verbose=0).history
-    assert 0 < history["loss"][1] < history["loss"][0]
-    assert history["hsic"][0] > 0
-
-
-def test_the_encoder_survives_a_keras_save_and_load(small_model, tmp_path):
-    encoder, history = small_model("desmil", "paper").encoder, tf.constant([[1, 2, -1, 3]])
-    encoder.save(tmp_path / "encoder.keras")
-    loaded = keras.saving.load_model(tmp_path / "encoder.keras")
-    assert isinstance(loaded, InterestEncoder)
-    np.testing.assert_array_equal(loaded(history), encoder(history))

@@ -4,18 +4,19 @@ import numpy as np
 import pytest
 
 from shortlist.jobs import prepare
-from shortlist.models.config import TrainConfig, preset_settings
 from shortlist.models.dataset import open_dataset
+from shortlist.models.dcrec.config import DCRecConfig
+from shortlist.models.dcrec.packing import PackedSampler
 from shortlist.models.dcrec.propagation import item_graphs
-from shortlist.models.inputs.packing import PackedSampler
+from shortlist.models.inputs.data import PreparedData
 from shortlist.models.training import row_optimizers as rows
 from tests.helpers import dataset_of, write_csv
 from tests.models import dcrec_oracles as oracles
 
 
 def batches(dataset, count, first_step=0, **settings):
-    config = TrainConfig(**preset_settings("dcrec", "default") | {"lookahead": 1, "negatives": 64} | settings)
-    sampler = PackedSampler(dataset, config, item_graphs(dataset, config.co_neighbours))
+    data, config = PreparedData(dataset), DCRecConfig(negatives=64, **settings)
+    sampler = PackedSampler(data, config, item_graphs(data, config.co_neighbours))
     return list(sampler.batches(first_step).take(count).as_numpy_iterator())
 
 

@@ -25,16 +25,15 @@ def exported(request):
     return job / "releases/1", Run.open(job / ("final/run" if request.param == "desmil" else "run"))
 
 
+def in_cpp_runtime(folder, item_ids):
+    request = {"library": find_library(), "folder": str(folder), "item_ids": item_ids}
+    command = [sys.executable, "-I", "-S", Path(__file__).parents[1] / "cpp_runtime.py"]
+    return json.loads(subprocess.check_output(command, input=json.dumps(request), text=True))
+
+
 def test_it_runs_in_the_cpp_runtime_of_a_process_without_this_package(exported):
     folder, run = exported
-    request = {
-        "library": find_library(),
-        "folder": str(folder),
-        "item_ids": [*PADDED, FULL],
-    }
-    command = [sys.executable, "-I", "-S", Path(__file__).parents[1] / "cpp_runtime.py"]
-    found = json.loads(subprocess.check_output(command, input=json.dumps(request), text=True))
-
+    found = in_cpp_runtime(folder, [*PADDED, FULL])
     expected = run.encoder(np.array([run.vocabulary.lookup(row) for row in (PADDED[0], PADDED[0], FULL)]))
     np.testing.assert_allclose(found["interests"], expected, atol=1e-5)
 

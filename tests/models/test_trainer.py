@@ -34,10 +34,11 @@ def scripted(*recalls):
 
 
 @pytest.mark.parametrize(
-    "preset", [{}, {"weighting": "coordinates", "item_optimizer": "adam"}, {"model": "dcrec"}]
+    "settings",
+    [TINY, TINY | {"weighting": "coordinates", "item_optimizer": "adam"}, TINY_DCREC | {"model": "dcrec"}],
 )
-def test_killed_and_resumed_equals_uninterrupted(dataset, tmp_path, preset):
-    config = TrainConfig(**TINY | preset | {"validate_every": 11, "patience": 2})
+def test_killed_and_resumed_equals_uninterrupted(dataset, tmp_path, settings):
+    config = TrainConfig(**settings, validate_every=11, patience=2, stop_on="recall")
     recalls = [0.1, 0.3, 0.2, 0.4, 0.39, 0.38, 0.9]
     whole = fit(dataset, config, tmp_path / "whole", scripted(*recalls))
     with pytest.raises(KeyboardInterrupt):
@@ -124,7 +125,7 @@ def test_sizes_follow_the_log_unless_the_user_or_a_warm_start_decides(dataset):
     assert sizes(10**6, 10**8) == (64, 1_024)
     assert sizes(1, 10) == (128, 1)
     assert sizes(10**6, 10**8, dim=128, negatives=9) == (128, 9)
-    assert sizes(10**6, 10**8, parent=TrainConfig(dim=32))[0] == 32
+    assert sizes(10**6, 10**8, parent=TrainConfig(dim=32, layers=1))[0] == 32
 
 
 @pytest.mark.parametrize(

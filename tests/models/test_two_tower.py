@@ -3,9 +3,8 @@ import pytest
 import tensorflow as tf
 
 from shortlist import jobs
-from shortlist.models.config import TrainConfig
-from shortlist.models.inputs.windows import Batch
-from shortlist.models.two_tower import TwoTower
+from shortlist.models import TwoTower
+from shortlist.models.inputs.windows import WindowBatch
 from shortlist.serving.answers import Request, answer
 from shortlist.serving.release import load_release
 from tests.helpers import dataset_of
@@ -14,10 +13,12 @@ from tests.models.oracles import softmax, unit
 
 def test_the_loss_is_an_in_batch_softmax_corrected_for_how_often_an_item_is_in_a_batch(tmp_path):
     dataset = dataset_of(tmp_path, ["aaaab", "abbcd", "ce"])
-    model, rng = TwoTower(dataset, TrainConfig(model="two-tower", dim=4, history=3)), np.random.default_rng(0)
-    for variable in model.encoder.weights:
+    model, rng = TwoTower(5, dim=4, history=3), np.random.default_rng(0)
+    model.batches(dataset)
+    variables = [*model.encoder.per_item_weights, model.encoder.projection]
+    for variable in variables:
         variable.assign(rng.normal(0, 0.4, variable.shape))
-    embeddings, bias, projection = (variable.numpy() for variable in model.encoder.weights)
+    embeddings, bias, projection = (variable.numpy() for variable in variables)
     histories, targets, chance = (
         [[-1, 1, 2], [0, 0, 3], [-1, -1, 4], [2, -1, 1]],
         [0, 4, 0, 1],
@@ -34,7 +35,7 @@ def test_the_loss_is_an_in_batch_softmax_corrected_for_how_often_an_item_is_in_a
             - np.log(chance[among])
         )
         losses.append(-np.log(softmax(logits)[0]))
-    batch = Batch(tf.range(5), tf.constant(histories), tf.constant(targets), *[tf.zeros(0)] * 3)
+    batch = WindowBatch(tf.range(5), tf.constant(histories), tf.constant(targets), *[tf.zeros(0)] * 3)
     logs = tf.function(model.train_step, jit_compile=True, autograph=False)(batch)
     assert float(logs["loss"]) == pytest.approx(np.mean(losses), rel=1e-4)
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shortlist.models.config import TrainConfig
 from shortlist.models.desmil.weighting import BatchWeights, CoordinateWeights, batch_hsic, coordinate_hsic
 from tests.models import oracles
 
@@ -32,7 +31,7 @@ def test_coordinate_hsic_and_its_gradient_match_the_kernel_matrices(spread, band
 
 def test_coordinate_weights_last_between_steps_and_stay_within_zero_and_one():
     interests, example = dependent_interests(2, 0.3), tf.constant([4, 1], tf.int64)
-    layer = CoordinateWeights(6, TrainConfig(bandwidth=1, weight_step=0.5, hsic_strength=2.0))
+    layer = CoordinateWeights(6, bandwidth=1, weight_step=0.5, hsic_strength=2.0)
     expected = np.ones(6)
     for _ in range(2):
         used, _ = layer(tf.constant(interests), example)
@@ -44,13 +43,13 @@ def test_coordinate_weights_last_between_steps_and_stay_within_zero_and_one():
     np.testing.assert_allclose(layer.sample_weights.numpy(), expected, rtol=1e-4)
     np.testing.assert_allclose(used, expected[[4, 1]], rtol=1e-4)
 
-    harsh = CoordinateWeights(6, TrainConfig(weight_step=1e4))
+    harsh = CoordinateWeights(6, hsic_strength=10, bandwidth=2, weight_step=1e4)
     assert harsh(tf.constant(interests), example)[0].numpy().tolist() == [0, 0]
 
 
 def test_batch_weights_take_gradient_steps_on_hsic_plus_divergence():
-    config = TrainConfig(dim=8, hsic_strength=3.0, kl_strength=0.7, inner_steps=3, weight_step=0.4)
-    layer, interests = BatchWeights(config), tf.constant(dependent_interests(24, 1.0, dim=8))
+    layer = BatchWeights(dim=8, hsic_strength=3.0, kl_strength=0.7, inner_steps=3, weight_step=0.4)
+    interests = tf.constant(dependent_interests(24, 1.0, dim=8))
     features = layer.features(interests).numpy().astype(float)
 
     def objective(logits):
@@ -67,7 +66,7 @@ def test_batch_weights_take_gradient_steps_on_hsic_plus_divergence():
 
 
 def test_batch_hsic_tells_dependent_interests_from_independent_ones():
-    layer, shares = BatchWeights(TrainConfig(dim=8)), tf.fill([2_000], 1 / 2_000)
+    layer, shares = BatchWeights(dim=8), tf.fill([2_000], 1 / 2_000)
     dependent = dependent_interests(2_000, 1.0, dim=8)
     independent = np.stack([np.roll(dependent[:, k], k, axis=0) for k in range(3)], axis=1)
     high, low = (float(batch_hsic(layer.features(tf.constant(x)), shares)) for x in (dependent, independent))

@@ -1,0 +1,1 @@
+"""The two-tower baseline, trained by TensorFlow Recommenders."""
