@@ -1,7 +1,7 @@
 """The ways in which a night's log goes wrong, applied to a clean one.
 
-A log is a table of `user_id` and `item_id` as text and `timestamp` in Unix seconds. Each fault takes the clean
-log and the time after which its events are new to the live release.
+A log is a table of `user_id` and `item_id` as text and `timestamp` in Unix seconds. Each fault takes the
+clean log and the time after which its events are new to the live release.
 """
 
 from collections.abc import Callable

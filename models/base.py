@@ -59,7 +59,9 @@ class RetrievalModel(keras.Model):
         if preset not in presets:
             raise ValueError(f"`preset` must be one of {list(presets)}. Received: {preset!r}")
         self.item_count = int(item_count)
-        self.settings = self.config_class(**presets[preset] | settings).sized_for(LogSize(items=self.item_count))
+        self.settings = self.config_class(**presets[preset] | settings).sized_for(
+            LogSize(items=self.item_count)
+        )
         self.trained_encoder = self._new_trained_encoder()
         """The encoder that the optimisers move."""
         self.encoder = self.trained_encoder

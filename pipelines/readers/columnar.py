@@ -30,11 +30,13 @@ def _opened(source: Source) -> Iterator[pq.ParquetFile]:
         if not stream.seekable():
             raise UserError(f"{source.path} is a Parquet file that was compressed again; unpack it first.")
         # In nanoseconds, Spark's INT96 form of 9999-12-31 would wrap around to a plausible date.
-        yield pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", read_dictionary=_texts_if_small(stream))
+        yield pq.ParquetFile(
+            stream, coerce_int96_timestamp_unit="us", read_dictionary=_texts_if_small(stream)
+        )
 
 
 def _texts_if_small(stream: IO[bytes]) -> list[str]:
-    """The columns to read as dictionaries, so that a long text in every row is measured before it is copied."""
+    """The columns to read as dictionaries, so that a text repeated in every row is measured, not copied."""
     stream.seek(0, io.SEEK_END)
     if stream.tell() > _SMALL_FILE_BYTES:
         return []

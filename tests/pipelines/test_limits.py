@@ -26,7 +26,9 @@ def test_a_file_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "FREE_EXPANSION_BYTES", 1 << 20)
     saved(tmp_path / "log.csv.gz", gzip.compress(b"user,item\n" + b"u,i\n" * 500_000))
     pq.write_table(pa.table({"user": [1] * 500_000, "item": [2] * 500_000}), tmp_path / "log.parquet")
-    pq.write_table(pa.table({"user": ["u" * 4_000] * 1_000, "item": ["i"] * 1_000}), tmp_path / "long.parquet")
+    pq.write_table(
+        pa.table({"user": ["u" * 4_000] * 1_000, "item": ["i"] * 1_000}), tmp_path / "long.parquet"
+    )
     for name in ("log.csv.gz", "log.parquet", "long.parquet"):
         with pytest.raises(UserError, match="unpacks to over 200 times"):
             read_log(tmp_path / name)

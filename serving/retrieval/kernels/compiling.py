@@ -12,8 +12,8 @@ _SOURCE_CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__
 
 def _jit[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     # These two flags let sums be reordered, and so vectorised, while infinities keep their meaning.
-    compiler = numba.njit(fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True, **options)
-    return cast(Function, compiler(function))
+    options |= {"fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:
