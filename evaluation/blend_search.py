@@ -71,9 +71,6 @@ def objective(metrics: Mapping[str, float]) -> float:
     return metrics["recall@50"] + metrics["ndcg@50"]
 
 
-untuned, towards, merit = default_blend, interpolate, objective
-
-
 class Tuner:
     """Chooses blends on a sample of a dataset's validation cases.
 

@@ -15,7 +15,7 @@ from shortlist.core.dataset import Dataset
 from shortlist.core.errors import UserError
 from shortlist.core.manifest import Record
 from shortlist.core.publishing import local_path, write_whole
-from shortlist.evaluation.blend_search import merit
+from shortlist.evaluation.blend_search import objective
 from shortlist.jobs.paths import PathLike
 from shortlist.jobs.workflow.run_artefact import stored_plan
 from shortlist.jobs.workflow.settings import chosen_settings, resolve_config
@@ -195,7 +195,7 @@ def _run_trial(
         assert run.manifest.validation
         for name, value in run.manifest.validation.items():
             trial.set_user_attr(name, value)
-        study.tell(trial, merit(run.manifest.validation))
+        study.tell(trial, objective(run.manifest.validation))
     shutil.rmtree(folder)
     gc.collect()  # Keras models hold reference cycles, which would keep each trial's tables in memory.
 

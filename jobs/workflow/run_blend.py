@@ -3,7 +3,7 @@
 import logging
 from typing import TYPE_CHECKING
 
-from shortlist.evaluation.blend_search import Tuner, towards, untuned
+from shortlist.evaluation.blend_search import Tuner, default_blend, interpolate
 from shortlist.evaluation.metrics import measure
 from shortlist.models.config import TrainConfig
 from shortlist.serving.retrieval.blend import Blend
@@ -26,7 +26,7 @@ def choose_blend(
     """The blend, and its validation metrics if there is a `tuner`. A counting baseline has no `encoder`."""
     # Each baseline is a blend of its own, so it cannot take over another model's.
     inherits = parent is not None and (config.learns or parent.config.model == config.model)
-    start = parent.manifest.blend if parent and inherits else untuned(config.model)
+    start = parent.manifest.blend if parent and inherits else default_blend(config.model)
     if config.keep_seen is not None:
         start = start.model_copy(update={"keep_seen": config.keep_seen})
     if not tuner:
@@ -40,12 +40,9 @@ def choose_blend(
     blend = tuner.blend(assemble) if encoder else tuner.baseline(config.model)
     if inherits:
         users = tuner.cases.shares.sum()
-        blend = towards(start, blend, float(users / (users + _EARLIER_USERS)))
+        blend = interpolate(start, blend, float(users / (users + _EARLIER_USERS)))
     validation = measure(assemble(blend), tuner.cases)
     logger.info(
-        f"Blend chosen on validation data (recall@50 {validation['recall@50']:.4f}): "
-        f"neighbours x {blend.neighbours:.3g}, successors x {blend.successors:.3g}, "
-        f"popularity x {blend.popularity:.3g}, repeats x {blend.repeats:.3g}; "
-        f"seen items are {'kept' if blend.keep_seen else 'dropped'}"
+        "Blend chosen on validation data (recall@50 %.4f): %s", validation["recall@50"], blend.describe()
     )
     return blend, validation

@@ -48,9 +48,6 @@ class Blend(Record):
     def replace(self, **changes: float | None) -> Blend:
         return self.model_copy(update=changes)
 
-    def but(self, **changes: float | None) -> Blend:
-        return self.replace(**changes)
-
     def model_alone(self) -> Blend:
         return self.replace(**dict.fromkeys(self.weights, 0.0))
 

@@ -11,9 +11,9 @@ def test_intervals_cover_the_truth_95_times_in_100_though_a_users_cases_are_alik
     user = np.repeat(np.arange(users), rng.integers(1, 9, users))
     bootstrap, covered, widths = Bootstrap(user), [], []
     for _ in range(400):
-        chance, lots = rng.beta(0.5, 2, users)[user], rng.random(len(user))
+        chance, draws = rng.beta(0.5, 2, users)[user], rng.random(len(user))
         # A user's chance averages 0.2. The second system also hits a tenth of what the first one misses.
-        first, second = (bootstrap.mean((lots < hit).astype(float)) for hit in (chance, 0.1 + 0.9 * chance))
+        first, second = (bootstrap.mean((draws < hit).astype(float)) for hit in (chance, 0.1 + 0.9 * chance))
         figures = first.figure, (second - first).figure
         covered.append(
             [one.low <= truth <= one.high for one, truth in zip(figures, (0.2, 0.08), strict=True)]

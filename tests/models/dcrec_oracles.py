@@ -170,8 +170,8 @@ def terms(weights, sequences, prefixes, negatives, expected_counts, normal, conf
     for (user, start, end), *views in zip(prefixes, h, x, z, strict=True):
         target, query = sequences[user][end], fused(weights, np.array(views))
         seen = sequences[user][start:end]
-        spared = [] if config.seen_negatives or target in seen else seen
-        among = [target, *(item for item in negatives if item not in [target, *spared])]
+        excluded = [] if config.seen_negatives or target in seen else seen
+        among = [target, *(item for item in negatives if item not in [target, *excluded])]
         logits = embeddings[among] @ query
         if config.temperature:
             logits = unit(embeddings[among]) @ unit(query) / config.temperature
