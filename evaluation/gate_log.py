@@ -15,7 +15,7 @@ import pyarrow as pa
 from shortlist.core.arrays import Bools, Ints
 from shortlist.core.histogram import Histogram
 from shortlist.core.log_summary import EARLIEST, LogProfile, LogSummary, Periods
-from shortlist.pipelines.readers.times import DAY, format_time
+from shortlist.core.times import DAY, format_time
 from shortlist.serving.retrieval.catalogue import Catalogue
 
 from .gate import Check

@@ -2,8 +2,9 @@
 
 import logging
 
+from shortlist.core.times import format_time
+
 from .readers.tables import Table
-from .readers.times import format_time
 from .stages.ingest import Log, describe_dropped
 
 logger = logging.getLogger(__name__)

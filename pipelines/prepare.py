@@ -8,13 +8,14 @@ from typing import Any
 
 from shortlist.core.dataset import VOCABULARY, DatasetManifest, Shard
 from shortlist.core.errors import TooFewEvents, UserError
+from shortlist.core.times import format_time
 
 from . import files
 from .account import log_account
 from .inputs import Inputs
 from .options import PrepareOptions
 from .readers.items import open_item_file
-from .readers.times import format_time, parse_time
+from .readers.times import parse_time
 from .runner import Passes
 from .stages.cleaning.rules import clean
 from .stages.cleaning.survey import Survey

@@ -7,10 +7,10 @@ from pathlib import Path
 from shortlist.core.errors import UserError
 from shortlist.core.log_summary import LogProfile
 from shortlist.core.publishing import local_path
+from shortlist.core.times import format_time
 from shortlist.evaluation.results import Evaluation
 from shortlist.jobs.paths import PathLike
 from shortlist.jobs.workflow.run_artefact import Run
-from shortlist.pipelines.readers.times import format_time
 from shortlist.serving.index.choice import FLAT, RECALL_TARGET, SAMPLE, IndexReport
 from shortlist.serving.release import ASSETS, write_catalogue, write_index
 from shortlist.serving.release_store import Measured, Origin, ReleaseManifest, publish

@@ -15,7 +15,6 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from shortlist.core.errors import UserError
-from shortlist.core.histories import Histories
 from shortlist.core.id_lists import read_id_lines
 from shortlist.core.locking import locked
 from shortlist.core.publishing import STAGING, local_path, replacing
@@ -192,7 +191,7 @@ def _candidates(release: Release, log: Log, n: int, keep_seen: bool | None) -> I
     block, all_unknown, unlisted = max(1, _BLOCK_ROWS // n), 0, 0
     for sequences in map(Sequences.load, log.partitions):
         in_partition = item_index[pc.index_in(sequences.item_ids, item_ids).to_numpy()]
-        histories = Histories(in_partition[sequences.items.values], sequences.items.offsets)
+        histories = sequences.items.mapped(in_partition)
         all_unknown += int((histories.known().lengths == 0).sum())
         for first in range(0, len(histories), block):
             users = np.arange(first, min(first + block, len(histories)))

@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.core.arrays import Ints
+from shortlist.core.times import DAY, SECOND
 
-SECOND = 10**9
-DAY = 86_400 * SECOND
 IMPOSSIBLE = np.iinfo(np.int64).min
 """In place of a time: it has the form of one, but is a placeholder or no day of the calendar."""
 UNREADABLE = IMPOSSIBLE + 1

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from shortlist.core.arrays import Ints
 from shortlist.core.errors import UserError
+from shortlist.core.times import DAY, SECOND
 from shortlist.pipelines.options import LogOptions
 
 from .cells import LIKE_NULL, as_text, filled, matches
 from .columns import plain, positions_of, usual_positions, words
-from .dates import DAY, IMPOSSIBLE, SECOND, UNREADABLE
+from .dates import IMPOSSIBLE, UNREADABLE
 from .tables import Table
 from .times import YEAR, TimeReader
 

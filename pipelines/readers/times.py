@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from shortlist.core.arrays import Ints
 from shortlist.core.errors import UserError
+from shortlist.core.times import DAY, SECOND
 
 from .cells import as_text, matches, plain_values
-from .dates import DAY as DAY
-from .dates import IMPOSSIBLE, SECOND, UNREADABLE, DateOrder, compact_dates, parse_dates
+from .dates import IMPOSSIBLE, UNREADABLE, DateOrder, compact_dates, parse_dates
 
 type TimeUnit = Literal["s", "ms", "us", "ns"]
 
@@ -211,8 +211,3 @@ def parse_time(text: str, unit: TimeUnit | None = None) -> int:
             f"The time {text!r} cannot be read; write a Unix number or a date such as 2024-03-31."
         )
     return int(time)
-
-
-def format_time(nanoseconds: int) -> str:
-    """ISO 8601, with no digit lost."""
-    return f"{np.datetime64(nanoseconds, 'ns')}".rstrip("0").rstrip(".") + "Z"

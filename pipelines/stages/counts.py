@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.core.arrays import Bools, Ints
+from shortlist.core.times import DAY
 from shortlist.core.vocabulary import HALF_LIVES, recent_column
 from shortlist.pipelines import files
 from shortlist.pipelines.readers.items import item_labels
 from shortlist.pipelines.readers.tables import Table
-from shortlist.pipelines.readers.times import DAY
 
 from .graphs import count_users
 from .item_totals import spill_totals, sum_totals
@@ -30,7 +30,7 @@ def find_present(partitions: list[str], rule: SplitRule) -> int:
 
     One row dated a month ahead would otherwise leave every other event with next to no weight.
     """
-    training = (rule.divide(Sequences.load(path)).training_times.values for path in partitions)
+    training = (rule.divide(Sequences.load(path)).training_times for path in partitions)
     latest = latest_times(training, _STRAY_EVENTS + 1)
     return int(latest[latest <= latest.min() + 7 * DAY].max()) if len(latest) else 0
 
@@ -40,8 +40,8 @@ def count_partition(task: tuple[int, str], rule: SplitRule, present: int | None,
     number, path = task
     sequences = Sequences.load(path)
     division = rule.divide(sequences)
-    training = sequences.items.filter(division.trains)
-    times, held_out = division.training_times.values, sequences.times[~division.trains]
+    training = division.training
+    times, held_out = division.training_times, sequences.times[~division.trains]
     size = len(sequences.item_ids)
 
     first = np.full(size, np.iinfo(np.int64).max)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -221,7 +221,5 @@ def _gather_partition(key: int, values: list[Any], timed: bool, work: str) -> An
     lengths = sequences.items.lengths
     _check_user(sequences.user_ids[lengths.argmax()].as_py(), int(lengths.max()))
     if not timed:
-        # Each event is then a moment of its own, numbered within its user.
-        items = sequences.items
-        sequences = replace(sequences, times=items.lengths[items.rows] - 1 - items.ages)
+        sequences = sequences.numbered()
     return sequences.save(f"{work}/sequences-{key}")

@@ -13,6 +13,7 @@ import tensorflow_datasets as tfds
 from shortlist.core.arrays import Ints
 from shortlist.core.dataset import VOCABULARY, Shard, cases_name, records_name
 from shortlist.core.environment import tensorflow_files
+from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.pipelines import files
@@ -31,21 +32,18 @@ def write_partition(
     division = rule.divide(sequences)
     vocabulary = Vocabulary(files.read_parquet(f"{folder}/{VOCABULARY}", ["item_id"]))
     indices = vocabulary.encode(sequences.item_ids)
-    encoded = Ragged(indices[sequences.items.values], sequences.items.offsets)
-    training = encoded.filter(division.trains)
+    encoded, training = sequences.items.mapped(indices), division.training.mapped(indices)
 
     for part, spans in division.cases.items():
         files.write_parquet(f"{folder}/{cases_name(part, shard)}", _cases(sequences, encoded, spans, indices))
-    users = _write_records(
-        f"{folder}/{records_name(shard, shards)}", sequences.user_ids, training, division.training_times
-    )
+    users = _write_records(f"{folder}/{records_name(shard, shards)}", sequences.user_ids, training)
     return {
         "shard": {"users": users, "events": len(training.values), "targets": division.targets},
         "spill": spill_training(f"{work}/training-{shard}", training, len(vocabulary)),
     }
 
 
-def _cases(sequences: Sequences, encoded: Ragged, spans: Spans, indices: Ints) -> pa.Table:
+def _cases(sequences: Sequences, encoded: Histories, spans: Spans, indices: Ints) -> pa.Table:
     # Targets are made distinct before they are encoded, so that two unknown items are two misses.
     distinct = Ragged.from_spans(sequences.items.values, spans.start, spans.end).matrix(
         len(sequences.item_ids)
@@ -63,14 +61,15 @@ def _cases(sequences: Sequences, encoded: Ragged, spans: Spans, indices: Ints) -
     )
 
 
-def _write_records(path: str, user_ids: pa.Array, items: Ragged, times: Ragged) -> int:
+def _write_records(path: str, user_ids: pa.Array, histories: Histories) -> int:
+    assert histories.time is not None
     example = tf.train.Example()
     features = example.features.feature
     user_field = features["user_id"].bytes_list.value
     item_field, time_field = features["item_index"].int64_list.value, features["time"].int64_list.value
-    ids, offsets = user_ids.cast(pa.binary()).to_pylist(), items.offsets.tolist()
-    item_values, time_values = items.values.tolist(), times.values.tolist()
-    users = np.flatnonzero(items.lengths).tolist()
+    ids, offsets = user_ids.cast(pa.binary()).to_pylist(), histories.offsets.tolist()
+    item_values, time_values = histories.values.tolist(), histories.time.tolist()
+    users = np.flatnonzero(histories.lengths).tolist()
     with tensorflow_files(), tf.io.TFRecordWriter(path) as writer:
         for user in users:
             user_field[:] = [ids[user]]

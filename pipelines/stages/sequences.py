@@ -1,7 +1,7 @@
 """One partition of the log: whole users, each with their events in order."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from shortlist.core.arrays import Bools, Ints
 from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged, offsets_of
-from shortlist.core.vocabulary import Vocabulary
 from shortlist.pipelines import files
 
 
@@ -38,12 +37,11 @@ def stable_order(indices: Ints) -> Ints:
 
 @dataclass(frozen=True)
 class Sequences:
-    """`items` has a row per user, of positions in `item_ids`. `times` and `order` align with its values."""
+    """The histories of `user_ids`. There is no vocabulary yet, so an item is a position in `item_ids`."""
 
     user_ids: pa.Array
     item_ids: pa.Array
-    items: Ragged
-    times: Ints
+    items: Histories
     order: Ints
     """Where each event stood in the input: by file, then by row."""
 
@@ -61,12 +59,18 @@ class Sequences:
         rows = np.argsort(order, kind="stable")
         for key in (np.unique(times, return_inverse=True)[1], user_rank):
             rows = rows[stable_order(key[rows])]
-        ragged = Ragged(items.indices.to_numpy()[rows], offsets_of(np.bincount(user_rank)))
-        return cls(users.dictionary.take(stored), items.dictionary, ragged, times[rows], order[rows])
+        offsets = offsets_of(np.bincount(user_rank))
+        histories = Histories(items.indices.to_numpy()[rows], offsets, time=times[rows])
+        return cls(users.dictionary.take(stored), items.dictionary, histories, order[rows])
 
-    def encoded(self, vocabulary: Vocabulary) -> Histories:
-        """Each user's item indices, -1 for an item outside the vocabulary."""
-        return Histories(vocabulary.encode(self.item_ids)[self.items.values], self.items.offsets)
+    @property
+    def times(self) -> Ints:
+        assert self.items.time is not None
+        return self.items.time
+
+    def numbered(self) -> Sequences:
+        """For a log with no times: each event's position in its user's history stands for its time."""
+        return replace(self, items=replace(self.items, time=self.positions))
 
     @cached_property
     def positions(self) -> Ints:
@@ -101,8 +105,8 @@ class Sequences:
         """With these events alone, and without the users who then have none."""
         items = self.items.filter(keep)
         users = np.flatnonzero(items.lengths)
-        kept = Ragged(items.values, offsets_of(items.lengths[users]))
-        return Sequences(self.user_ids.take(users), self.item_ids, kept, self.times[keep], self.order[keep])
+        kept = replace(items, offsets=offsets_of(items.lengths[users]))
+        return Sequences(self.user_ids.take(users), self.item_ids, kept, self.order[keep])
 
     def save(self, path: str) -> str:
         return files.spill(
@@ -121,4 +125,4 @@ class Sequences:
         items, offsets, times, order = (
             np.asarray(saved[key]) for key in ("items", "offsets", "times", "order")
         )
-        return cls(saved["user_ids"], saved["item_ids"], Ragged(items, offsets), times, order)
+        return cls(saved["user_ids"], saved["item_ids"], Histories(items, offsets, time=times), order)

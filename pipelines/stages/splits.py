@@ -12,7 +12,8 @@ import numpy as np
 
 from shortlist.core.arrays import Bools, Ints
 from shortlist.core.dataset import Part, Split
-from shortlist.core.ragged import Ragged, offsets_of
+from shortlist.core.histories import Histories
+from shortlist.core.ragged import offsets_of
 
 from .sequences import Sequences, hash_ids
 
@@ -46,14 +47,19 @@ class Division:
     cases: dict[Part, Spans]
 
     @cached_property
-    def training_times(self) -> Ragged:
-        return Ragged(self.sequences.times, self.sequences.items.offsets).filter(self.trains)
+    def training(self) -> Histories:
+        return self.sequences.items.filter(self.trains)
+
+    @property
+    def training_times(self) -> Ints:
+        assert self.training.time is not None
+        return self.training.time
 
     @property
     def targets(self) -> int:
         """Training events that come after their user's first moment."""
-        times = self.training_times
-        return int((times.values > times.values[times.offsets[times.rows]]).sum())
+        times, histories = self.training_times, self.training
+        return int((times > times[histories.offsets[histories.rows]]).sum())
 
     def scored_users(self, part: Part) -> int:
         spans = self.cases[part]

@@ -77,6 +77,7 @@ JUNK = {
     "2099": (dated(YEAR_2099), "impossible_time"),
     "2099, for a fifth of the rows": (dated(YEAR_2099, 4_000), "impossible_time"),
     "1970": (dated(0), "impossible_time"),
+    "a month after the rest": (dated(DECEMBER + 60 * DAY), "impossible_time"),
     "a year after the rest": (dated(DECEMBER + 400 * DAY), "impossible_time"),
 }
 
@@ -150,6 +151,35 @@ def test_daily_orders_planted_clusters_and_a_steep_catalogue_are_real():
         (rng.zipf(1.7, len(user)) % 5_000, times),
     ):
         assert not read(pa.table({"user": user, "item": items, "time": seconds}))[0]
+
+
+def test_a_days_plays_of_a_song_are_no_copies_though_they_share_a_date():
+    rng = np.random.default_rng(0)
+    plays = {"user": 300, "item": 500, "time": 20}
+    plays = pa.table({name: rng.integers(count, size=3_000) for name, count in plays.items()})
+    plays = plays.set_column(2, "time", pc.add(pc.multiply(plays["time"], DAY), DECEMBER))
+    assert not read(plays.take(np.repeat(np.arange(3_000), rng.geometric(0.3, 3_000))))[0]
+
+
+def test_exports_that_each_cover_the_last_week_are_read_once(clean):
+    ends = DECEMBER + DAY * np.arange(-10, 30)
+    time = pc.field("timestamp")
+    log = clean.filter((time >= ends[0] - 7 * DAY) & (time < ends[-1]))
+    exports = [log.filter((time >= end - 7 * DAY) & (time < end)) for end in ends]
+    assert read(pa.concat_tables(exports))[1] == events_of(log)
+
+
+def test_the_first_day_after_a_months_closure_is_real(clean):
+    time = pc.field("timestamp")
+    log = clean.filter((time < DECEMBER - 25 * DAY) | ((time >= DECEMBER) & (time < DECEMBER + DAY)))
+    assert not read(log)[0]
+
+
+def test_a_launch_that_draws_newcomers_and_regulars_is_real(clean):
+    regulars = clean["user_id"].unique()[:300].to_pylist()
+    users = np.repeat([*regulars, *(f"newcomer-{number}" for number in range(300))], 3)
+    items = np.resize(["console", "game", "controller"], len(users))
+    assert not read(with_rows(clean, users, items, DECEMBER + np.arange(len(users))))[0]
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from shortlist.core.arrays import Bools, Ints
 from shortlist.core.histogram import Histogram
 from shortlist.core.ragged import offsets_of
-from shortlist.pipelines.readers.times import DAY
+from shortlist.core.times import DAY
 from shortlist.pipelines.runner import Passes
 from shortlist.pipelines.stages.ingest import Log
 from shortlist.pipelines.stages.sequences import Sequences
@@ -40,19 +41,29 @@ def copied_events(passes: Passes, log: Log, survey: Survey) -> Selector | None:
         return None
     results = passes.map(f"twins-{log.kept}", log.partitions, partial(_count_twins, lags=lags))
     for lag, *parts in zip(lags, *results, strict=True):
-        twins_by_day, multiples = (
-            Histogram.merged(Histogram(*np.array(part[name], np.int64)) for part in parts)
-            for name in ("days", "multiples")
-        )
+        day, multiple, twins = np.array([row for part in parts for row in part["twins"]], np.int64).T
         followers, whole_users = (sum(part[name] for part in parts) for name in ("followers", "whole_users"))
-        if lag and followers > _HABIT * twins_by_day.total:
+        if lag and followers > _HABIT * twins.sum():
             continue
-        days = _copied_days(survey.days, twins_by_day)
+        even = np.ones(len(twins), bool) if lag else _evenly_multiplied(day, multiple, twins)
+        days = _copied_days(survey.days, day[even], twins[even])
         by_user = whole_users >= max(FEWEST_USERS, _WHOLE_USER_SHARE * survey.history_lengths.total)
+        by_user &= bool(twins[even].sum() >= _NEARLY_ALL * twins.sum())
         if days or by_user:
-            copies = int(multiples.values[multiples.counts.argmax()])
+            copies = int(np.bincount(multiple, twins).argmax())
             return partial(_later_copies, lag=lag, copies=copies, days=days, by_user=by_user)
     return None
+
+
+def _evenly_multiplied(day: Ints, multiple: Ints, twins: Ints) -> Bools:
+    """Whether each multiple is divisible by the commonest one of its day.
+
+    Copying a day multiplies all its rows alike. Real repeats that share a time, as a day's plays of a song do
+    in a log of dates, come in any number.
+    """
+    row = np.unique(day, return_inverse=True)[1]
+    even: Bools = multiple % sparse.csr_array((twins, (row, multiple))).argmax(axis=1)[row] == 0
+    return even
 
 
 @dataclass(frozen=True)
@@ -96,11 +107,11 @@ def _count_twins(path: str, lags: list[int]) -> list[dict[str, Any]]:
     sequences, results = Sequences.load(path), []
     for lag in lags:
         twins = _Twins.find(sequences, lag)
-        days, multiples = Histogram.of(sequences.times[twins.events] // DAY), Histogram.of(twins.multiple)
+        keys = Histogram.of((sequences.times[twins.events] // DAY << 32) + twins.multiple)
         results.append(
             {
-                "days": [days.values.tolist(), days.counts.tolist()],
-                "multiples": [multiples.values.tolist(), multiples.counts.tolist()],
+                # Rows of a day, a multiple, and how many twins have both.
+                "twins": np.column_stack([*np.divmod(keys.values, 1 << 32), keys.counts]).tolist(),
                 "followers": int((twins.rank < twins.earlier).sum()),
                 "whole_users": int(twins.whole_users(sequences).sum()),
             }
@@ -108,11 +119,11 @@ def _count_twins(path: str, lags: list[int]) -> list[dict[str, Any]]:
     return results
 
 
-def _copied_days(events: Histogram, twins: Histogram) -> list[int]:
+def _copied_days(events: Histogram, day: Ints, twins: Ints) -> list[int]:
     """The days of each copied period, and of those beside it, in which the copy may start or end."""
     _, period = np.unique(offsets_of(events.counts)[:-1] // _PERIOD_EVENTS, return_inverse=True)
     totals = np.bincount(period, events.counts)
-    with_twin = np.bincount(period[np.searchsorted(events.values, twins.values)], twins.counts, len(totals))
+    with_twin = np.bincount(period[np.searchsorted(events.values, day)], twins, len(totals))
     copied = np.pad((with_twin >= _NEARLY_ALL * totals) & (totals >= _PERIOD_EVENTS / 2), 1)
     days: list[int] = events.values[(copied[:-2] | copied[1:-1] | copied[2:])[period]].tolist()
     return days

@@ -68,5 +68,5 @@ def _rewrite_partition(path: str, selector: Selector, timed: bool) -> dict[str, 
         return {"path": None if rows else path, "rows": rows}
     kept = sequences.filter(~unwanted)
     if not timed:
-        kept = replace(kept, times=kept.positions)
+        kept = kept.numbered()
     return {"path": kept.save(f"{path}+"), "rows": rows}

@@ -1,6 +1,6 @@
 """A crowd of accounts that touch the same few items and nothing else, as a script's accounts do.
 
-Each account looks ordinary. What gives them away is that together they are much of those items' audience,
+Each account looks ordinary. What gives them away is that together they are most of those items' audience,
 while the log's other users spend their events elsewhere.
 """
 
@@ -19,7 +19,8 @@ from shortlist.pipelines.stages.sequences import Sequences
 from .survey import NARROW_ITEMS, Selector, Survey, is_narrow
 
 _SMALLEST_CROWD, _SMALLEST_CROWD_SHARE = 100, 0.02
-_AUDIENCE_SHARE = 1 / 3
+_AUDIENCE_SHARE = 2 / 3
+"""A real launch also draws newcomers who touch nothing else, but the other users join them."""
 _LARGEST_CATALOGUE_SHARE, _LARGEST_SHARE_OF_OTHERS = 0.05, 0.2
 """Items beyond either share are the heart of the catalogue, to which real users may well keep."""
 _SUSPECTS = 62
@@ -56,7 +57,7 @@ def scripted_users(passes: Passes, log: Log, survey: Survey) -> Selector | None:
 
 
 def _closed_group(has_item: Bools, users: Ints, audience: Ints) -> tuple[Bools, Bools]:
-    """The largest group of items such that users who touch nothing else are much of each item's audience.
+    """The largest group of items such that users who touch nothing else are most of each item's audience.
 
     `has_item` is [item sets, items], and `users` says how many users have each set. Returns which items are
     in the group, and which sets lie within it.

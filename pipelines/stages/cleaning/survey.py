@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from shortlist.core.arrays import Bools, Ints
 from shortlist.core.histogram import Histogram
+from shortlist.core.times import DAY, SECOND
 from shortlist.pipelines import files
-from shortlist.pipelines.readers.times import DAY
 from shortlist.pipelines.runner import Passes
 from shortlist.pipelines.stages.ingest import Log
 from shortlist.pipelines.stages.item_totals import spill_totals, sum_totals
@@ -20,7 +20,6 @@ from shortlist.pipelines.stages.sequences import Sequences
 type Selector = Callable[[Sequences], Bools]
 """Says for each event of a partition whether to set it aside."""
 
-SECOND = 10**9
 FEWEST_USERS = 20
 """In a log with fewer users, nothing shows what is usual."""
 NARROW_ITEMS = 20
