@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from shortlist.core.id_lists import read_id_lines
 from shortlist.core.manifest import digest
-from shortlist.core.publishing import local_path
 
 from . import files
+from .drop_lists import DropList, Erasures, read_drop_lists
 from .memory import table_named
 from .options import PrepareOptions
 from .readers.formats import format_of, is_compressed
@@ -29,8 +28,8 @@ class Inputs:
     """The log's files in order, with their sizes in bytes."""
     content: str
     """A digest of the log, the item file and the lists of ids to drop. It does not depend on their paths."""
-    dropped_users: str
-    """A digest of the list of users to drop."""
+    drop_lists: tuple[DropList, DropList]
+    """Of users and of items."""
     simulated: bool = False
 
     @classmethod
@@ -40,24 +39,30 @@ class Inputs:
         options: PrepareOptions,
         simulated: bool = False,
         output: str | None = None,
+        erasures: Erasures | None = None,
     ) -> Inputs:
         """Matches the log's files, and reads them, the item file and the lists once to take the digest.
 
         `output` is the job's own folder, whose files are no part of a log that lies around it.
+        `erasures` are the users that it must leave out, whether or not they are listed again.
         """
         sources = files.match_log(patterns, output)
         item_files = files.match([options.items] if options.items else [])
-        users, items = (
-            sorted(set(read_id_lines(local_path(path)))) if path else []
-            for path in (options.drop_users, options.drop_items)
-        )
+        users, items = read_drop_lists(options, erasures)
         listed = set(map(os.path.realpath, sources))
         # Stored job folders know their log by a digest of its files in alphabetical order.
         alphabetical = [
             path for path in files.match(patterns, output, order=str) if os.path.realpath(path) in listed
         ]
         contents = [[_content(path) for path in group] for group in (alphabetical, item_files)]
-        return cls(sources, digest(contents, users, items, simulated), digest(users), simulated)
+        return cls(
+            sources, digest(contents, users.identity, items.identity, simulated), (users, items), simulated
+        )
+
+    @property
+    def dropped_users(self) -> str:
+        """A digest of the users to drop."""
+        return digest(self.drop_lists[0].identity)
 
     def recipe(self, options: PrepareOptions, *more: object) -> str:
         return digest(self.content, options.without_paths(), *more)

@@ -12,6 +12,7 @@ from shortlist.core.times import format_time
 
 from . import files
 from .account import log_account
+from .dataset_folder import dataset_draft, fingerprint, intact, is_dataset_file
 from .inputs import Inputs
 from .options import PrepareOptions
 from .readers.items import open_item_file
@@ -20,11 +21,11 @@ from .runner import Passes
 from .stages.cleaning.rules import clean
 from .stages.cleaning.survey import Survey
 from .stages.counts import FIRST_CALENDAR_TIME, count_partition, find_present, write_vocabulary
+from .stages.dropping import without_listed
 from .stages.graphs import item_ranges, write_graphs
 from .stages.ingest import Log, ingest
 from .stages.records import write_partition, write_tfds_metadata
 from .stages.splits import SplitRule, find_cutoff
-from .staging import fingerprint, intact, publish, staging
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +49,8 @@ class NewEvents:
 
 def read_log(passes: Passes, inputs: Inputs, options: PrepareOptions) -> tuple[Log, Survey]:
     """Reads, sorts and cleans the log into `passes.work`. Any number of datasets can be built from it."""
-    return clean(passes, ingest(passes, inputs.sources, options), options)
+    log = without_listed(passes, ingest(passes, inputs.sources, options), inputs.drop_lists)
+    return clean(passes, log, options)
 
 
 def build_dataset(
@@ -77,12 +79,12 @@ def build_dataset(
     """
     out, recipe = files.absolute(out), inputs.recipe(options, new_events, _CLEANING_VERSION)
     items = open_item_file(options) if options.items else None
-    with staging(out) as scratch:
+    with dataset_draft(out) as draft:
         stored = intact(out, recipe)
         if stored and stored.training_targets >= min_targets:
             logger.info("%s is already prepared", out)
             return stored
-        passes, folder = Passes(f"{scratch}/work", beam_options), f"{scratch}/dataset"
+        passes, folder = Passes(draft.work, beam_options), draft.folder
         log = shared_log() if shared_log else read_log(passes, inputs, options)[0]
         rule, reason, summaries = _choose_split(passes, log, options, new_events)
         _check_enough(log, rule, summaries, min_targets, new_events.test_users if new_events else 1)
@@ -121,7 +123,7 @@ def build_dataset(
             shards=shards,
             graph_shards=len(ranges),
         )
-        publish(folder, out, manifest)
+        draft.publish_over(manifest, is_dataset_file)
     if manifest.trained_through is not None and manifest.trained_through < FIRST_CALENDAR_TIME:
         logger.warning("Read as Unix times, the events predate 1973; their order is kept, but not their age")
     log_account(log, items, labelled=vocabulary["described"], catalogue=vocabulary["items"])

@@ -1,15 +1,16 @@
-"""The folder of releases: numbers, checksums, and publishing by one rename."""
+"""The folder of releases: numbers, checksums and publishing."""
 
-import errno
 import hashlib
+import itertools
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from shortlist.core.drafts import new_draft
 from shortlist.core.errors import UserError
 from shortlist.core.manifest import MANIFEST, Manifest, Record
-from shortlist.core.publishing import entries, occupied, staging_name, sync
+from shortlist.core.publishing import entries, occupied
 
 from .index.choice import IndexReport
 from .retrieval.blend import Blend
@@ -113,26 +114,14 @@ def older_than_newest(releases: Path, keep: int) -> list[Path]:
 
 
 def publish(releases: Path, write: Callable[[Path], ReleaseManifest], via: str | None = None) -> Path:
-    """Lets `write` fill a staging folder, named `via` if given, and renames that to the next number."""
+    """Lets `write` fill a draft, which is named `via` if given, and publishes it under the next number."""
     check_output(releases)
-    folder = releases / (via or staging_name())
-    folder.mkdir(parents=True)
-    try:
-        manifest, checksums = write(folder), _checksums(folder)
-        (folder / MANIFEST).write_bytes(manifest.model_copy(update={"checksums": checksums}).to_bytes())
-        for name in [*checksums, MANIFEST]:
-            sync(folder / name)
-        number = max(numbers(releases), default=0)
-        while True:
-            number += 1
-            try:
-                return folder.rename(releases / str(number))
-            except OSError as error:
-                # Another export took this number in the meantime.
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                    raise
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with new_draft(str(releases), via) as draft:
+        folder = Path(draft.folder)
+        manifest = write(folder).model_copy(update={"checksums": _checksums(folder)})
+        # Another export may take a number in the meantime.
+        free_numbers = itertools.count(max(numbers(releases), default=0) + 1)
+        return releases / draft.publish_new(manifest, map(str, free_numbers))
 
 
 def republish(releases: Path, number: int) -> Path:

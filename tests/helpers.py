@@ -10,7 +10,7 @@ from shortlist.core.dataset import DatasetManifest
 from shortlist.jobs import prepare
 from shortlist.jobs.workflow.run_artefact import Run, RunManifest
 from shortlist.models.dataset import open_dataset
-from shortlist.pipelines.staging import fingerprint
+from shortlist.pipelines.dataset_folder import fingerprint
 from shortlist.serving.release_store import numbers, verified
 
 SHORTLIST = str(Path(sys.executable).with_name("shortlist"))

@@ -14,7 +14,7 @@ from shortlist.jobs.workflow.job_folder import KEEP_RELEASES
 from shortlist.jobs.workflow.settings import parse_assignments
 from shortlist.serving.index.choice import RECALL_TARGET
 
-from . import display, entry
+from . import display
 from .logs import log_to_stderr
 from .options import Text, preparing, reading, taking, training
 
@@ -262,7 +262,3 @@ def main(arguments: list[str] | None = None) -> None:
     except (UserError, OSError, MemoryError) as error:
         print(f"Error: {in_one_line(error)}", file=sys.stderr)
         sys.exit(MISTAKE)
-
-
-def start() -> None:
-    entry.start()

@@ -119,17 +119,21 @@ def recommend(
         raise UserError(f"-n is {n}; ask for at least one item.")
 
     from shortlist.pipelines import files
+    from shortlist.pipelines.drop_lists import read_drop_lists
     from shortlist.pipelines.runner import Passes
+    from shortlist.pipelines.stages.dropping import without_listed
     from shortlist.pipelines.stages.ingest import describe_dropped, ingest
 
     sources = files.match_log(path_list(events))
     if path:
         _check_output(path, list(sources), [blocklist, log_options.drop_users, log_options.drop_items])
+    drop_lists = read_drop_lists(log_options)
     release = load_release(releases, blend=blend)
     if blocklist:
         release = release.allowing(unblocked(read_id_lines(local_path(blocklist)), release.vocabulary))
     with _work_folder(path, on_cluster=bool(beam_options)) as work:
-        log = ingest(Passes(work, beam_options), sources, log_options)
+        passes = Passes(work, beam_options)
+        log = without_listed(passes, ingest(passes, sources, log_options), drop_lists)
         logger.info("Columns: %s", log.columns[0])
         if log.dropped:
             logger.warning("Rows set aside: %s", describe_dropped(log.dropped))

@@ -5,13 +5,9 @@ from typing import Any
 
 from shortlist.core.publishing import local_path
 from shortlist.jobs.paths import PathLike
-from shortlist.jobs.workflow.run_artefact import Run, RunManifest, plan_of, stored_plan
+from shortlist.jobs.workflow.run_artefact import Run, RunManifest
 from shortlist.jobs.workflow.settings import resolve_config
-from shortlist.jobs.workflow.training import steps_without_validation, train_run
-
-blind_steps = steps_without_validation
-
-__all__ = ["blind_steps", "plan_of", "stored_plan", "train", "train_run"]
+from shortlist.jobs.workflow.training import train_run
 
 
 def train(

@@ -15,14 +15,14 @@ from shortlist.core.errors import UserError
 from shortlist.core.locking import locked, sweep
 from shortlist.core.manifest import MANIFEST, Manifest
 from shortlist.core.publishing import STAGING, discard, entries, occupied, staging_name, write_whole
-from shortlist.jobs.commands.train import stored_plan
+from shortlist.jobs.commands.report import REPORT
 from shortlist.pipelines.simulated import Shop
 from shortlist.serving import release_store
 from shortlist.serving.release import live_release
 from shortlist.serving.release_store import Origin, ReleaseManifest
 
 from .nightly_gate import Published
-from .run_artefact import Plan, Run
+from .run_artefact import Plan, Run, stored_plan
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +44,11 @@ class JobFolder:
     @property
     def final(self) -> Path:
         return self.path / "final"
+
+    @property
+    def datasets(self) -> tuple[Path, Path]:
+        """The held-out fit's and the refit's."""
+        return self.path / "dataset", self.final / "dataset"
 
     @property
     def releases(self) -> Path:
@@ -74,14 +79,14 @@ class JobFolder:
                 f"No log was given, and {self.path} holds the results of a real one; name the log's files."
             )
         with locked(self.path):
-            from shortlist.pipelines import staging
+            from shortlist.pipelines import dataset_folder
 
             stages = [stage / name for stage in (self.path, self.final) for name in ("dataset", "run")]
             for place in (*stages, self.previous):
                 if place.is_symlink() and not place.exists():
                     place.unlink()
             for stage in (self.path, self.final):
-                staging.check_output(str(stage / "dataset"))
+                dataset_folder.check_output(str(stage / "dataset"))
                 stored_plan(stage / "run")
             stored_plan(self.previous)
             if entries(self._reference, kind) and not JobManifest.marks(self._reference):
@@ -97,6 +102,14 @@ class JobFolder:
 
     def mark(self) -> None:
         write_whole(self.path / MANIFEST, JobManifest().to_bytes())
+
+    def delete_histories(self) -> None:
+        """Deletes all that shows a user's events: the datasets, even where they are links, and the report."""
+        from shortlist.pipelines import dataset_folder
+
+        for dataset in self.datasets:
+            dataset_folder.clear(str(dataset))
+        (self.path / REPORT).unlink(missing_ok=True)
 
     def simulate(self) -> tuple[Path, Path]:
         """Puts the simulated shop's events and item file in `simulated`. Overwrites nothing."""

@@ -19,15 +19,16 @@ from shortlist.evaluation.results import Evaluation
 from shortlist.jobs.commands.evaluate import evaluate_run
 from shortlist.jobs.commands.export import export_run
 from shortlist.jobs.commands.report import REPORT, write_report
-from shortlist.jobs.commands.train import blind_steps, plan_of, train_run
 from shortlist.models.config import TrainConfig
 from shortlist.pipelines.options import PrepareOptions
 from shortlist.pipelines.readers.times import parse_time
 from shortlist.serving.release_store import Origin, numbers
 
+from .erasures import ErasedUsers
 from .job_folder import OWN_STAGING, JobFolder
 from .nightly_gate import NightlyGate, Published
-from .run_artefact import Run
+from .run_artefact import Run, plan_of
+from .training import steps_without_validation, train_run
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +80,8 @@ class Job:
         self.config, self.parent, self.recall_target = config, parent, recall_target
         self.refit = refit and options.split != "none"
         self.splits_by_time = options.split in ("auto", "temporal")
-        self.inputs = Inputs.find(patterns, options, simulated, output=str(folder.path))
+        erased = ErasedUsers(folder, has_list=options.drop_users is not None)
+        self.inputs = Inputs.find(patterns, options, simulated, str(folder.path), erased)
         min_targets = MIN_TARGETS if config.learns else 0
         self.log = NightlyLog(self.inputs, options, beam_options, folder.scratch, min_targets)
         self.numbers, self.live = numbers(folder.releases), folder.live()
@@ -230,7 +232,7 @@ class Job:
         logger.info("Refitting on every event")
         with self._timed("prepare"):
             dataset = self.log.whole_dataset(self.folder.final / "dataset")
-        steps = blind_steps(dataset, self.config, fitted)
+        steps = steps_without_validation(dataset, self.config, fitted)
         config = self.config.model_copy(update={"max_steps": min(steps, self.config.max_steps or steps)})
         return self._train(self.folder.final, dataset, config, fitted)
 

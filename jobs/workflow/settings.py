@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from shortlist.core.errors import UserError
+from shortlist.core.text import read_text
 from shortlist.jobs.paths import PathLike
 from shortlist.models.config import DEFAULT_MODEL, TrainConfig
 
@@ -25,8 +26,8 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, str | None]:
 def _read_file(path: PathLike) -> dict[str, Any]:
     try:
         # The base loader leaves values as text, so `off` and `1e-3` mean what they do after --set.
-        settings = yaml.load(Path(path).read_bytes(), yaml.BaseLoader) or {}
-    except (OSError, yaml.YAMLError) as error:
+        settings = yaml.load(read_text(Path(path)), yaml.BaseLoader) or {}
+    except yaml.YAMLError as error:
         raise UserError(
             f"{path} cannot be read ({' '.join(str(error).split())}); give a YAML or JSON file."
         ) from None

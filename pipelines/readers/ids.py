@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.core.errors import UserError
+from shortlist.core.id_lists import loose_forms
 
 from . import limits
 from .cells import all_bytes, as_text, matches, plain_values
@@ -112,6 +113,6 @@ def match_ids(ids: pa.Array, known: pa.Array) -> pa.Array:
 
 def _unique_keys(ids: pa.Array) -> pa.Array:
     """Each id in its plainest form; null where several ids have the same."""
-    keys = pc.utf8_lower(pc.utf8_normalize(_without_leading_zeros(without_point_zero(as_text(ids))), "NFC"))
+    keys = loose_forms(as_text(ids))
     codes = keys.dictionary_encode().indices.to_numpy()
     return pc.if_else(np.bincount(codes)[codes] == 1, keys, None)

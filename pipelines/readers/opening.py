@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from shortlist.core.column_names import plain
 from shortlist.core.errors import UserError
 from shortlist.pipelines.memory import table_named
 
 from .columnar import Columnar
-from .columns import ColumnChoice, find_columns, plain, usual_positions
+from .columns import ColumnChoice, find_columns, usual_positions
 from .delimited import HEADER_LINES, SEPARATORS, SPACES, Delimited, SequenceLines, first_lines, split_line
 from .formats import Format, format_of
 from .json_records import JsonRecords

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist.core.arrays import Bools
+from shortlist.core.column_names import plain
 
 from .cells import as_text, matches
-from .columns import plain, words
+from .columns import words
 from .numbers import read_numbers
 from .tables import Table
 

@@ -72,13 +72,10 @@ class RowReader:
         table: The file.
         options: For its filters and the form of its times.
         conventions: How to read its dates and ids.
-        dropped_ids: The users and the items to leave out, by role.
     """
 
-    def __init__(
-        self, table: Table, options: LogOptions, conventions: Conventions, dropped_ids: Mapping[str, pa.Array]
-    ) -> None:
-        self._table, self._conventions, self._dropped_ids = table, conventions, dropped_ids
+    def __init__(self, table: Table, options: LogOptions, conventions: Conventions) -> None:
+        self._table, self._conventions = table, conventions
         self._conditions = [Condition.parse(text) for text in options.where]
         self._nulls = options.null_values
         self._times = TimeReader(options.time_unit, options.time_format, conventions.day_first)
@@ -111,11 +108,6 @@ class RowReader:
             tested = keep & np.asarray(pc.not_equal(ids["item"], ""))
             passes[tested] = condition.holds(cells.filter(tested), bool(as_ids), table.path)
             drop("failed_where", ~passes)
-        for role in ("user", "item"):
-            if role in ids and len(self._dropped_ids[role]):
-                drop(f"listed_{role}", pc.is_in(ids[role], self._dropped_ids[role]))
-                if role in self._conventions.float_ids:
-                    drop(f"listed_{role}", pc.is_in(written[role], self._dropped_ids[role]))
         for role in RETURN_ROLES:
             if role in block:
                 drop("return", is_return(role, block[role]))

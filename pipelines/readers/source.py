@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO
 
-import chardet
 import pyarrow as pa
 
 from shortlist.core.errors import UserError
+from shortlist.core.text import encoding_of
 
 from . import limits
 
@@ -34,7 +34,6 @@ _CODECS = {
 }
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _NOT_DATA = re.compile(r"(^|/)([._]|readme|licen[cs]e)|/$", re.IGNORECASE)
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # UTF-16 with no byte-order mark can be all ASCII bytes, but one of its first two is then zero.
 _NOT_ASCII = re.compile(rb"\A.?\0|[\x80-\xff]")
 
@@ -163,8 +162,7 @@ class Source:
                 chunk += next(chunks, b"") if len(chunk) - odd.start() < 4096 else b""
                 start = chunk.rfind(b"\n", 0, odd.start()) + 1
                 line = chunk[max(start, odd.start() - 256) : odd.start() + 4096].partition(b"\n")[0]
-                found = chardet.detect(line, include_encodings=_ENCODINGS, compat_names=False)
-                encoding = found["encoding"] or "utf-8"
+                encoding = encoding_of(line)
                 if not quiet and not encoding.startswith("utf"):
                     logger.warning("Reading %s as Windows-1252; --encoding names another encoding", self.path)
             if encoding and not codecs.lookup(encoding).name.startswith("utf-8"):

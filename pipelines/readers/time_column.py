@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.core.arrays import Ints
+from shortlist.core.column_names import plain
 from shortlist.core.errors import UserError
 from shortlist.core.times import DAY, SECOND
 from shortlist.pipelines.options import LogOptions
 
 from .cells import LIKE_NULL, as_text, filled, matches
-from .columns import plain, positions_of, usual_positions, words
+from .columns import positions_of, usual_positions, words
 from .dates import IMPOSSIBLE, UNREADABLE
 from .tables import Table
 from .times import YEAR, TimeReader

@@ -12,8 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.core.errors import UserError
-from shortlist.core.id_lists import first_cell, read_id_lines
-from shortlist.core.publishing import local_path
 from shortlist.core.ragged import offsets_of
 from shortlist.pipelines import files
 from shortlist.pipelines.memory import table_named
@@ -71,7 +69,7 @@ class Log:
 
 
 def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log:
-    """Reads a log into partitions under `passes.work`.
+    """Reads a log into partitions under `passes.work`. `dropping` then applies the lists of ids to drop.
 
     The files' first rows suggest how they write dates and ids. In the rare case that a later row shows
     otherwise, the pass runs a second time.
@@ -81,7 +79,6 @@ def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log
         sizes: The files in order, with their sizes, as `files.match` gives them.
         options: How to read and filter the rows.
     """
-    dropped_ids = _spill_dropped_ids(passes.work, options)
     sizes = dict(_as_file(source, size, passes) for source, size in sizes.items())
     log_files, copied_rows = without_copies(open_log(list(sizes), files.open_file, options))
     tables = [file.table for file in log_files]
@@ -91,7 +88,7 @@ def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log
     )
 
     def read(conventions: list[Conventions]) -> tuple[list[Tally], list[str]]:
-        scatter = _Scatter(tables, conventions, options, dropped_ids, count, passes.work)
+        scatter = _Scatter(tables, conventions, options, count, passes.work)
         gather = partial(_gather_partition, timed=timed, work=passes.work)
         tallies, *partitions = passes.shuffle("ingest", range(len(tables)), scatter, gather)
         return [Tally.from_json(tally) for _, tally in sorted(tallies)], partitions
@@ -155,15 +152,6 @@ def _text_bytes(table: Table, sizes: Mapping[str, int]) -> float:
     return max(usual, size * packing_ratio(start) / 2)
 
 
-def _spill_dropped_ids(work: str, options: LogOptions) -> str:
-    """A line counts both as an id and as a row whose first cell is one."""
-    lists = {}
-    for role, path in (("user", options.drop_users), ("item", options.drop_items)):
-        lines = read_id_lines(local_path(path)) if path else []
-        lists[role] = pa.array({*lines, *map(first_cell, lines)} - {""}, pa.string())
-    return files.spill(f"{work}/dropped-ids", **lists)
-
-
 @dataclass(frozen=True)
 class _Scatter:
     """Reads one file and spills each block's events by partition. Yields their paths, then its tally."""
@@ -171,13 +159,12 @@ class _Scatter:
     tables: list[Table]
     conventions: list[Conventions]
     options: LogOptions
-    dropped_ids: str
     partitions: int
     work: str
 
     def __call__(self, number: int) -> Iterator[tuple[int, Any]]:
         table, large_users = self.tables[number], Counter[str]()
-        reader = RowReader(table, self.options, self.conventions[number], files.unspill(self.dropped_ids))
+        reader = RowReader(table, self.options, self.conventions[number])
         for block in table.blocks():
             first_row = reader.tally.rows.total()
             events = reader.events(block)
@@ -198,7 +185,7 @@ def _check_user(user_id: str, events: int) -> None:
     if events > limits.USER_EVENTS:
         raise UserError(
             f"The user {user_id[:60]!r} has over {limits.USER_EVENTS:,} events, which is the limit; "
-            "list that id in --null-values if it stands for no user, or else in a file for --drop-users."
+            "list that id in --null-values if it stands for no user, or else leave it out with --where."
         )
 
 

@@ -27,9 +27,7 @@ def home(tmp_path_factory):
         home / "date-and-time.csv", [("u", "i", "2024-03-31", "0930")], ["user", "item", "date", "time"]
     )
     train(home / "job/dataset", home / "by-hand/run", model="popular")
-    write_csv(home / "swapped.csv", [("recalled", "i1")], ["reason", "Item ID"])
     (home / "empty.csv").touch()
-    (home / "wide.csv").write_bytes("user,item\nu,i\n".encode("utf-16"))
     (home / "cut.csv.gz").write_bytes(gzip.compress((home / "good.csv").read_bytes())[:-200])
     (home / "text.parquet").write_text("user,item\n")
     (home / "mine").mkdir()
@@ -108,9 +106,8 @@ MISTAKES = {
     "serve mine": "holds no release",
     "serve JOB/releases --host 0.0.0.0": "SHORTLIST_TOKEN",
     "serve JOB/releases --blocklist missing.txt": "missing.txt cannot be read",
-    "serve JOB/releases --blocklist wide.csv": "not UTF-8",
+    "serve JOB/releases --blocklist cut.csv.gz": "not a text file",
     "serve JOB/releases --tf-serving grpc://localhost:8500": "REST port",
-    "serve JOB/releases --blocklist swapped.csv": "later column",
     "serve JOB/releases --workers 0": "above 0",
     "releases mine": "holds no release",
     "releases JOB/releases --rollback": "No sound release comes before",

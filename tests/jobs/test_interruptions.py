@@ -40,7 +40,11 @@ def test_killed_in_each_stage_the_same_seed_still_gives_the_same_release(log, un
         "--model=comirec",
         *(f"--set={key}={value}" for key, value in SETTINGS.items()),
     ]
-    for sign in ("dataset/.staging-*/work/*", "run/checkpoints/last.npz", "releases/.staging-*/variables"):
+    for sign in (
+        ".staging-log/*",
+        "run/checkpoints/last.npz",
+        "releases/.staging-*/artefact/variables",
+    ):
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             while process.poll() is None and not glob(f"{tmp_path}/{sign}"):
                 time.sleep(0.002)

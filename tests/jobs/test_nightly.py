@@ -160,24 +160,6 @@ def test_pruning_spares_the_newest_sound_releases_and_warm_starts_end(counted, l
     assert numbers(counted / "releases") == [2, 3, 4]
 
 
-def test_a_dropped_user_leaves_no_trace_in_the_folder(counted, logs, tmp_path):
-    def holders():
-        tables = (
-            path
-            for path in counted.rglob("cases-*")
-            if "shopper-7" in pq.read_table(path)["user_id"].to_pylist()
-        )
-        return [
-            *tables,
-            *(path for path in counted.rglob("*tfrecord*") if b"\n\tshopper-7" in path.read_bytes()),
-        ]
-
-    assert holders()
-    (tmp_path / "forget.txt").write_text("shopper-7\n")
-    outcome = jobs.run(logs(0.9), out=counted, drop_users=tmp_path / "forget.txt", **COUNTING)
-    assert (outcome.status, outcome.warm_start, holders()) == ("published", False, [])
-
-
 def test_a_second_job_on_one_folder_is_refused_at_once(counted, logs):
     before = snapshot(counted)
     for folder, job in {

@@ -88,10 +88,17 @@ def test_similar_items_are_the_nearest_unblocked_vectors(release, job):
         "sku-1\rsku-2\r",
         'item_id,reason\n"sku-1","recalled, all sizes"\nsku-2,\n,\n',
         "id;stock\nsku-1;0,5\nsku-2\t0\n",
+        "sku-1,sku-2",
+        "sku-1, sku-2\nsku-1, gone\n",
+        "sku-1 sku-2\n",
+        "SKU-1\nSku-2\n",
+        "reason,Item ID\nd\xe9fectueux,sku-1\nlike sku-3,sku-2\n",
+        '["sku-1", "sku-2"]',
     ],
 )
-def test_a_blocklist_reads_the_same_however_it_was_saved(release, tmp_path, content):
-    (tmp_path / "blocked").write_bytes(content.encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_blocklist_reads_the_same_however_it_was_saved(release, tmp_path, content, encoding):
+    (tmp_path / "blocked").write_bytes(content.encode(encoding, "ignore"))
     allowed = unblocked(read_id_lines(tmp_path / "blocked"), release.vocabulary)
     assert set(release.vocabulary.texts[:-1][~allowed.mask]) == {"sku-1", "sku-2"}
 

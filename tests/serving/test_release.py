@@ -56,7 +56,7 @@ def test_a_failed_export_leaves_nothing_and_the_next_takes_the_next_number(job, 
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("shortlist.serving.release_store.sync", full_disk)
+        patch.setattr("shortlist.core.storage.sync", full_disk)
         with pytest.raises(OSError, match="No space"):
             export(job / "final/run", releases)
     assert [path.name for path in releases.iterdir()] == ["1"]
