@@ -21,7 +21,7 @@ install: .venv/.installed
 	exit 2
 	@echo "Installing the libraries"
 	@$(BIN)/pip install -q uv==0.14.0
-	@$(BIN)/uv pip install --python $(BIN)/python --system-certs -c constraints.txt -e '.[dev]'
+	@$(BIN)/uv pip install --python $(BIN)/python --system-certs --compile-bytecode -c constraints.txt -e '.[dev]'
 	@touch $@
 
 demo: install
