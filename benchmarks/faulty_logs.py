@@ -29,10 +29,10 @@ def _new_times(log: pa.Table, after: int, count: int) -> np.ndarray:
     return np.random.default_rng(0).integers(after + 1, pc.max(log["timestamp"]).as_py() + 1, count)
 
 
-def respelled(column: str, respell: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> Fault:
+def in_new_rows(column: str, change: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> Fault:
     def fault(log: pa.Table, after: int) -> pa.Table:
-        ids = pc.if_else(pc.greater(log["timestamp"], after), respell(log[column]), log[column])
-        return log.set_column(log.column_names.index(column), column, ids)
+        values = pc.if_else(pc.greater(log["timestamp"], after), change(log[column]), log[column])
+        return log.set_column(log.column_names.index(column), column, values)
 
     return fault
 
@@ -80,8 +80,10 @@ def scrambled(log: pa.Table, _: int) -> pa.Table:
 
 
 FAULTS: dict[str, Fault] = {
-    "new item ids in the other case": respelled("item_id", pc.utf8_swapcase),
-    "new user ids in the other case": respelled("user_id", pc.utf8_swapcase),
+    "new item ids in the other case": in_new_rows("item_id", pc.utf8_swapcase),
+    "new user ids in the other case": in_new_rows("user_id", pc.utf8_swapcase),
+    "new rows with no user": in_new_rows("user_id", lambda ids: pa.nulls(len(ids), ids.type)),
+    "new rows dated 1970": in_new_rows("timestamp", lambda times: pc.divide(times, 1_000)),
     "one user with 20,000 events": flood,
     "that user, and the items scrambled": lambda log, after: flood(scrambled(log, after), after),
     "2,000 users on three items": crowd,

@@ -24,7 +24,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from benchmarks.common import header, real_log, row
-from benchmarks.faulty_logs import FAULTS, as_floats, crawler, respelled
+from benchmarks.faulty_logs import FAULTS, as_floats, crawler, in_new_rows
 from shortlist import jobs
 from shortlist.core.dataset import Dataset
 from shortlist.evaluation.gate import metric_by_case
@@ -115,7 +115,7 @@ def faults(name: str, nights: Nights) -> bool:
         )
 
     chosen = (
-        FAULTS if name == "simulated" else {"new item ids like 834117.0": respelled("item_id", as_floats)}
+        FAULTS if name == "simulated" else {"new item ids like 834117.0": in_new_rows("item_id", as_floats)}
     )
     for number, (fault, damage) in enumerate(chosen.items()):
         report(fault, nights.run(damage(log, after), f"fault-{number}", continuing="live"))

@@ -19,10 +19,13 @@ class LogProfile(Record):
 
     events_by_day: dict[int, int]
     """Days count from 1970."""
+    dropped: dict[str, int] = {}  # noqa: RUF012  (Pydantic copies defaults)
+    """The rows that were set aside, by reason."""
 
     @classmethod
-    def of(cls, days: Histogram) -> LogProfile:
-        return cls(events_by_day=dict(zip(days.values.tolist(), days.counts.tolist(), strict=True)))
+    def of(cls, days: Histogram, dropped: dict[str, int]) -> LogProfile:
+        by_day = dict(zip(days.values.tolist(), days.counts.tolist(), strict=True))
+        return cls(events_by_day=by_day, dropped=dropped)
 
     @property
     def days(self) -> Histogram:
@@ -51,20 +54,31 @@ class Periods(NamedTuple):
 
 
 class Visitors(NamedTuple):
-    """The users with an event in a period, and how many of them had one before it."""
+    """The users with an event in a period."""
 
     users: int
     returning: int
+    """How many of them had an event before it. The others are newcomers."""
+    sampled_newcomers: int
+    respelled: int
+    """How many of the sampled newcomers have another user's id in a different spelling."""
 
 
 @dataclass(frozen=True)
 class LogSummary:
-    """`items` has a row for each `item_id`.
+    """Tonight's log, divided by `Periods`.
 
-    Its events are counted in the columns `known`, `new`, `recent` and `older` (before the recent period).
+    `items` has a row for each `item_id`. Its events are counted in the columns `known`, `new`, `recent` and
+    `older` (before the recent period); `new_of_returning` counts the new ones of returning users.
     `users` and `known_users` count its users as a vocabulary does, in the whole log and in the known period.
     """
 
     items: pa.Table
     new_visitors: Visitors
     recent_visitors: Visitors
+    days: Histogram
+    """Events by day since 1970."""
+    last_time: int | None
+    """`None` if the log has no times."""
+    dropped: dict[str, int]
+    """The rows that were set aside, by reason."""

@@ -1,4 +1,4 @@
-"""The gate's verdict, and its checks of a new fit. `gate_log` has its checks of the log."""
+"""The gate's verdict, and its checks of a new fit. `gate_log` gathers its checks of the log."""
 
 import numpy as np
 

@@ -18,15 +18,13 @@ from shortlist.core.log_summary import EARLIEST, LogProfile, LogSummary, Periods
 from shortlist.core.times import DAY, format_time
 from shortlist.serving.retrieval.catalogue import Catalogue
 
+from . import gate_ids, gate_new_events
 from .gate import Check
-from .gate_ids import Spelling, spellings
 
 _LEAST_VOLUME, _LEAST_HISTORY, _ALL_HISTORY = 0.8, 0.9, 0.99
 _MOST_REPEATS = 1.25
 _MOST_LOST_USERS, _MOST_LOST_LINKS = 0.4, 0.1
-_TOLERATED_VARIANT_SHARE, _TOLERATED_VARIANT_EVENTS = 0.03, 5
-_TRIMMED_ITEMS, _TOP_ITEMS = 20, 10
-_FEWEST_NEW_EVENTS, _FEWEST_NEW_USERS, _FEWEST_FOR_CONCENTRATION = 30, 50, 200
+_TRIMMED_ITEMS = 20
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class LiveLog:
             through = min((int(day) + 1) * DAY - 1, last_time)
         # The recent period is whole days, with at least as many events as are new.
         earlier = int(days.counts[days.values < through // DAY].sum())
-        wanted = max(days.total - earlier, _FEWEST_FOR_CONCENTRATION)
+        wanted = max(days.total - earlier, gate_new_events.FEWEST_FOR_CONCENTRATION)
         first_recent = days.values[np.searchsorted(cumulative, earlier - wanted, "right")]
         return Periods(start, int(first_recent) * DAY, through)
 
@@ -63,13 +61,16 @@ class LogComparison:
 
     Args:
         live: The live release's log.
-        tonight: Tonight's log, summarised by `live.periods(days, last_time)`.
-        days: Tonight's events by day.
-        last_time: The time of tonight's last event, or `None` if the log has no times.
+        tonight: Tonight's log, summarised by `live.periods`.
     """
 
-    def __init__(self, live: LiveLog, tonight: LogSummary, days: Histogram, last_time: int | None) -> None:
-        self._live, self._tonight, self._days, self._last_time = live, tonight, days, last_time
+    def __init__(self, live: LiveLog, tonight: LogSummary) -> None:
+        self._live, self._tonight, self._days, self._last_time = (
+            live,
+            tonight,
+            tonight.days,
+            tonight.last_time,
+        )
         vocabulary, ids = live.catalogue.vocabulary, tonight.items["item_id"].combine_chunks()
         # Every array below has the live items first, and then those that only tonight's log has.
         place = vocabulary.encode(ids).copy()
@@ -88,16 +89,22 @@ class LogComparison:
 
     def checks(self) -> list[Check]:
         """Those for which there is evidence."""
-        checks = (
+        tonight, now, added, profile = self._tonight, self._now, self._added_events, self._live.profile
+        usual_counts = [self._live_users] if self._last_time is None else [self._live_users, now["recent"]]
+        checks = [
             self._span(),
             self._volume(),
             self._repeats(),
             self._catalogue(),
-            self._id_forms(),
-            self._new_items(),
-            self._returning_users(),
-            self._concentration(),
-        )
+            gate_ids.item_ids(self._ids, self._spellings, self._is_live, self._is_present, added),
+            gate_ids.user_ids(tonight.new_visitors, tonight.recent_visitors),
+            gate_new_events.new_items(now["new"], now["recent"], now["older"], self._is_live),
+            gate_new_events.returning_users(tonight.new_visitors, tonight.recent_visitors),
+            gate_new_events.concentration(self._ids, added, now["new_of_returning"], usual_counts),
+        ]
+        if profile:
+            counts = int(added.sum()), self._live.events
+            checks.append(gate_new_events.usable_rows(tonight.dropped, profile.dropped, *counts))
         return [check for check in checks if check]
 
     @property
@@ -173,8 +180,8 @@ class LogComparison:
         )
 
     @cached_property
-    def _spellings(self) -> list[Spelling]:
-        return list(spellings(self._ids))
+    def _spellings(self) -> list[gate_ids.Spelling]:
+        return list(gate_ids.spellings(self._ids))
 
     def _catalogue(self) -> Check:
         """Real items share histories with those that remain. A crawler's junk ids have few such links."""
@@ -194,71 +201,3 @@ class LogComparison:
             f"{user_share:.0%} of its volume and {link_share:.0%} of the other items' neighbours",
             "look for missing files, or a join that loses items",
         )
-
-    def _id_forms(self) -> Check:
-        added = self._added_events
-        for spelling in self._spellings:
-            # Some catalogues do tell items apart in this way. A few more such ids are then no fault,
-            # and neither is an id that takes the place of its variant.
-            usual = spelling.has_variant(self._is_live)[self._is_live].mean()
-            among = self._is_present if usual else np.ones(len(added), bool)
-            variants = spelling.has_variant(among) & ~self._is_live
-            tolerated = max(_TOLERATED_VARIANT_EVENTS, max(_TOLERATED_VARIANT_SHARE, 2 * usual) * added.sum())
-            if (events := added[variants].sum()) > (tolerated if usual else 0):
-                example = np.where(variants, added, 0).argmax()
-                alike = spelling.groups == spelling.groups[example]
-                other = (alike & among & (spelling.groups_before != spelling.groups_before[example])).argmax()
-                return Check.of(
-                    "ids",
-                    False,
-                    f"{events:,} events have a new item id that differs from another only by "
-                    f"{spelling.difference}, such as {self._ids[example].as_py()!r} "
-                    f"beside {self._ids[other].as_py()!r}",
-                    "export the ids in one form",
-                )
-        return Check(name="ids", passed=True, finding="new item ids have the usual form")
-
-    def _new_items(self) -> Check | None:
-        new, recent, older = (self._now[name] for name in ("new", "recent", "older"))
-        if new.sum() < _FEWEST_NEW_EVENTS or not recent.any():
-            return None
-        share = new[~self._is_live & (recent + older == 0)].sum() / new.sum()
-        usual = recent[older == 0].sum() / recent.sum()
-        return Check.of(
-            "new_items",
-            share <= max(0.5, min(3 * usual, usual + 0.5)),
-            f"{share:.0%} of the new events are on items never seen before, against {usual:.0%} lately",
-            "look for item ids that have changed, or for a crawler",
-        )
-
-    def _returning_users(self) -> Check | None:
-        new, recent = self._tonight.new_visitors, self._tonight.recent_visitors
-        if min(new.users, recent.users) < _FEWEST_NEW_USERS:
-            return None
-        share, usual = new.returning / new.users, recent.returning / recent.users
-        return Check.of(
-            "returning_users",
-            usual < 0.3 or share >= usual / 4,
-            f"{share:.0%} of the users with new events have earlier ones, against {usual:.0%} lately",
-            "look for user ids that have changed form, or for scripted accounts",
-        )
-
-    def _concentration(self) -> Check | None:
-        added = self._added_events
-        if added.sum() < _FEWEST_FOR_CONCENTRATION:
-            return None
-        share = _top_share(added)
-        usual = max(
-            _top_share(self._now["recent"] * (self._last_time is not None)), _top_share(self._live_users)
-        )
-        return Check.of(
-            "concentration",
-            share <= max(2 * usual, usual + 0.25),
-            f"{_TOP_ITEMS} items, led by {self._ids[added.argmax()].as_py()!r}, have {share:.0%} of the "
-            f"added events, against a usual {usual:.0%}",
-            "look for scripted traffic, and leave it out with --drop-users or --drop-items",
-        )
-
-
-def _top_share(counts: Ints) -> float:
-    return int(np.sort(counts)[-_TOP_ITEMS:].sum()) / max(1, int(counts.sum()))

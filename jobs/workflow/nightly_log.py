@@ -38,13 +38,13 @@ class NightlyLog:
     def profile(self) -> LogProfile | None:
         """`None` for a log with no times."""
         log, survey = self._cleaned
-        return LogProfile.of(survey.days) if log.timed else None
+        return LogProfile.of(survey.days, log.dropped) if log.timed else None
 
     def compared_with(self, live: LiveLog) -> tuple[LogComparison, Periods]:
         log, survey = self._cleaned
         last_time = survey.last_time if log.timed else None
         periods = live.periods(survey.days, last_time)
-        return LogComparison(live, summarise(self._passes, log, periods), survey.days, last_time), periods
+        return LogComparison(live, summarise(self._passes, log, survey, periods)), periods
 
     def held_out_dataset(self, folder: Path, new_events: NewEvents | None = None) -> Dataset:
         return self._dataset(folder, self._options, new_events)

@@ -1,30 +1,58 @@
-"""The pass that measures a log against the period which a live release has trained on."""
+"""The passes that measure a log against the period which a live release has trained on."""
 
+from collections import Counter
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from shortlist.core.id_lists import loose_forms
 from shortlist.core.log_summary import LogSummary, Periods, Visitors
+from shortlist.pipelines import files
 from shortlist.pipelines.runner import Passes
 
+from .cleaning.survey import Survey
 from .graphs import count_users
 from .ingest import Log
 from .item_totals import spill_totals, sum_totals
 from .sequences import Sequences
 
+_PERIODS = ("new", "recent")
+_SAMPLED_NEWCOMERS = 2_000
 
-def summarise(passes: Passes, log: Log, periods: Periods) -> LogSummary:
-    results = passes.map("summary", log.partitions, partial(_summarise_partition, periods=periods))
-    new, recent = (
-        Visitors(*np.sum([result[name] for result in results], axis=0).tolist()) for name in ("new", "recent")
+
+def summarise(passes: Passes, log: Log, survey: Survey, periods: Periods) -> LogSummary:
+    measure = partial(
+        _summarise_partition, periods=periods, newcomers=1 + _SAMPLED_NEWCOMERS // len(log.partitions)
     )
-    return LogSummary(sum_totals(result["items"] for result in results), new, recent)
+    results = passes.map("summary", log.partitions, measure)
+    newcomers = {
+        name: [form for result in results for form in result[name]["newcomers"]] for name in _PERIODS
+    }
+
+    # Two spellings of an id lie in different partitions, so each partition looks for every sampled id.
+    wanted = pa.array({form for forms in newcomers.values() for form in forms}, pa.string())
+    search = partial(_find_users, wanted_path=files.spill(f"{passes.work}/newcomers", forms=wanted))
+    spellings = Counter(form for found in passes.map("spellings", log.partitions, search) for form in found)
+    new, recent = (
+        Visitors(
+            users=sum(result[name]["users"] for result in results),
+            returning=sum(result[name]["returning"] for result in results),
+            sampled_newcomers=len(newcomers[name]),
+            respelled=sum(spellings[form] > 1 for form in newcomers[name]),
+        )
+        for name in _PERIODS
+    )
+    items = sum_totals(result["items"] for result in results)
+    return LogSummary(items, new, recent, survey.days, survey.last_time if log.timed else None, log.dropped)
 
 
-def _summarise_partition(path: str, periods: Periods) -> dict[str, Any]:
+def _summarise_partition(path: str, periods: Periods, newcomers: int) -> dict[str, Any]:
     sequences = Sequences.load(path)
     items, times = sequences.items, sequences.times
+    first_events = items.offsets[:-1]
     new, older = times > periods.known_through, times < periods.recent_from
     recent, known = ~new & ~older, ~new & (times >= periods.known_from)
     totals = spill_totals(
@@ -34,12 +62,23 @@ def _summarise_partition(path: str, periods: Periods) -> dict[str, Any]:
         known_users=count_users(items.filter(known), len(sequences.item_ids)),
         known=sequences.count_by_item(known),
         new=sequences.count_by_item(new),
+        new_of_returning=sequences.count_by_item(new & ~new[first_events][items.rows]),
         recent=sequences.count_by_item(recent),
         older=sequences.count_by_item(older),
     )
     result: dict[str, Any] = {"items": totals}
-    for name, period in (("new", new), ("recent", recent)):
-        active = items.filter(period).lengths > 0
-        returning = active & ~period[items.offsets[:-1]]
-        result[name] = int(active.sum()), int(returning.sum())
+    for name, period in zip(_PERIODS, (new, recent), strict=True):
+        active, is_newcomer = np.logical_or.reduceat(period, first_events), period[first_events]
+        result[name] = {
+            "users": int(active.sum()),
+            "returning": int((active & ~is_newcomer).sum()),
+            "newcomers": loose_forms(sequences.user_ids.filter(is_newcomer)[:newcomers]).to_pylist(),
+        }
     return result
+
+
+def _find_users(path: str, wanted_path: str) -> list[str]:
+    """The loose form of each user's id, if it is among those wanted."""
+    forms = loose_forms(Sequences.load(path).user_ids)
+    found: list[str] = forms.filter(pc.is_in(forms, files.unspill(wanted_path)["forms"])).to_pylist()
+    return found

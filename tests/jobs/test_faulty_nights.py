@@ -19,8 +19,8 @@ from benchmarks.faulty_logs import (
     crowd,
     dated,
     flood,
+    in_new_rows,
     rare_items,
-    respelled,
     with_rows,
 )
 from shortlist import jobs
@@ -80,9 +80,12 @@ def a_month_missing(log, after):
     ("check", "damage"),
     [
         ("ids", FAULTS["new item ids in the other case"]),
-        ("ids", respelled("item_id", lambda ids: pc.replace_substring(ids, "-", "_"))),
-        ("new_items", respelled("item_id", lambda ids: pc.replace_substring(ids, "sku", "product"))),
+        ("ids", in_new_rows("item_id", lambda ids: pc.replace_substring(ids, "-", "_"))),
+        ("new_items", in_new_rows("item_id", lambda ids: pc.replace_substring(ids, "sku", "product"))),
         ("returning_users", FAULTS["new user ids in the other case"]),
+        ("user_ids", lambda log, after: FAULTS["new user ids in the other case"](log[:27_010], after)),
+        ("usable_rows", FAULTS["new rows with no user"]),
+        ("usable_rows", FAULTS["new rows dated 1970"]),
         ("span", FAULTS["only the oldest quarter"]),
         ("volume", a_month_missing),
         ("volume", lambda log, after: log.filter(pc.field("timestamp") > after - 100 * DAY)),
@@ -105,7 +108,7 @@ def test_a_faulty_log_is_refused_before_any_training(events, out, check, damage)
 def test_a_few_ids_like_floats_are_refused_by_example_unless_forced(events, tmp_path):
     numeric = events.set_column(1, "item_id", pc.replace_substring(events["item_id"], "sku-", ""))
     night(until(numeric, 0.9), tmp_path)
-    log = respelled("item_id", as_floats)(numeric[:27_001], end_of(events, 0.9))
+    log = in_new_rows("item_id", as_floats)(numeric[:27_001], end_of(events, 0.9))
     phantom = log["item_id"][-1].as_py()
     assert f"'{phantom}' beside '{phantom[:-2]}'" in failed(night(log, tmp_path))["ids"]
     assert night(log, tmp_path, force=True).status == "published"
@@ -128,6 +131,13 @@ def test_a_live_release_of_junk_neither_blocks_nor_blinds_a_clean_night(events, 
     release = load_release(tmp_path / "releases")
     assert release.manifest.trained_through.startswith("2024-12-30")
     assert release.vocabulary.counts.sum() == EVENTS
+
+
+def test_a_launch_that_draws_the_known_users_is_published(events, out):
+    users = np.repeat(events["user_id"].unique()[:300].to_pylist(), 2)
+    times = end_of(events, 0.9) + 1 + np.arange(len(users))
+    outcome = night(with_rows(until(events, 0.93), users, ["console", "game"] * 300, times), out)
+    assert outcome.status == "published"
 
 
 def test_a_sliding_window_continues_from_the_live_release(events, out):
