@@ -65,12 +65,8 @@ class LogComparison:
     """
 
     def __init__(self, live: LiveLog, tonight: LogSummary) -> None:
-        self._live, self._tonight, self._days, self._last_time = (
-            live,
-            tonight,
-            tonight.days,
-            tonight.last_time,
-        )
+        self._live, self._tonight = live, tonight
+        self._days, self._last_time = tonight.days, tonight.last_time
         vocabulary, ids = live.catalogue.vocabulary, tonight.items["item_id"].combine_chunks()
         # Every array below has the live items first, and then those that only tonight's log has.
         place = vocabulary.encode(ids).copy()

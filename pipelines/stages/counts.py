@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist.core.arrays import Bools, Ints
+from shortlist.core.arrays import Bools
 from shortlist.core.times import DAY
 from shortlist.core.vocabulary import HALF_LIVES, recent_column
 from shortlist.pipelines import files
@@ -21,8 +21,8 @@ from .splits import SplitRule, latest_times
 FIRST_CALENDAR_TIME = 3 * 365 * DAY
 """Times before 1973 are most likely counters, such as the numbers of baskets."""
 _STRAY_EVENTS = 20
-_DAILY_REPEATS = 3
-"""Recent popularity counts at most this many of a user's events on one item within a day."""
+_COUNTED_REPEATS = 3
+"""Recent popularity counts only this many of a user's latest events on an item, so no account bends it."""
 
 
 def find_present(partitions: list[str], rule: SplitRule) -> int:
@@ -53,8 +53,7 @@ def count_partition(task: tuple[int, str], rule: SplitRule, present: int | None,
     }
     if present is not None:
         ages = np.maximum(float(present) - times, 0) / DAY
-        if present >= FIRST_CALENDAR_TIME:
-            ages[_in_bursts(sequences)[division.trains]] = np.inf
+        ages[_older_repeats(sequences, division.trains)] = np.inf
         for days in HALF_LIVES:
             decayed = np.bincount(training.values, np.exp2(-ages / days), size)
             columns[recent_column(days)] = decayed.astype(float)
@@ -82,12 +81,7 @@ def write_vocabulary(summaries: list[dict[str, Any]], items: Table | None, path:
     return {"items": len(merged), "described": int(np.asarray(described).sum())}
 
 
-def _in_bursts(sequences: Sequences) -> Bools:
-    """The events that come less than a day after `_DAILY_REPEATS` others of their user and item."""
-    previous = sequences.previous_of_pair
-    events: Ints = np.arange(len(previous))
-    earlier = events
-    for _ in range(_DAILY_REPEATS):
-        earlier = previous[earlier]
-        events, earlier = events[earlier >= 0], earlier[earlier >= 0]
-    return sequences.mask(events[sequences.times[events] - sequences.times[earlier] < DAY])
+def _older_repeats(sequences: Sequences, trains: Bools) -> Bools:
+    """For each training event: whether `_COUNTED_REPEATS` later ones have its user and item."""
+    pairs = sequences.pairs.filter(trains[sequences.pairs.values])
+    return sequences.mask(pairs.values[pairs.ages >= _COUNTED_REPEATS])[trains]

@@ -48,7 +48,8 @@ def spill_training(path: str, sequences: Ragged, items: int) -> str:
 
 def item_ranges(counts: Ints) -> list[tuple[int, int]]:
     """Ranges of item indices with about equally many events."""
-    starts = np.flatnonzero(np.diff((np.cumsum(counts) - counts) // _RANGE_EVENTS, prepend=-1)).tolist()
+    size = counts.sum() / np.ceil(counts.sum() / _RANGE_EVENTS)
+    starts = np.flatnonzero(np.diff((np.cumsum(counts) - counts) // size, prepend=-1)).tolist()
     return list(zip(starts, [*starts[1:], len(counts)], strict=True))
 
 
@@ -72,6 +73,7 @@ def write_graphs(task: tuple[int, tuple[int, int]], spills: list[str], folder: s
 
     windows = _windows([f"{path}-sequences" for path in spills], span)
     write("neighbours", windows, _NEIGHBOUR_WEIGHTS, discounts, NEIGHBOURS_KEPT, loops=True)
+    windows = _adjacent(windows)
     write("successors", windows, 1.0 * (_SHIFTS == 1), discounts, NEIGHBOURS_KEPT, loops=True)
     write("transition", windows, 1.0 * (np.abs(_SHIFTS) == 1), discounts, len(discounts), loops=False)
     del windows
@@ -110,19 +112,27 @@ def _by_item(items: Ints, span: range) -> tuple[Ints, Ints]:
 
 def _windows(paths: list[str], span: range) -> Contexts:
     """Around each event in `span`, the same user's events up to `WINDOW` before and after it."""
-    parts = []
+    parts, size = [], 0
     for rows in map(_load, paths):
         positions, user = _occurrences(rows, span)
-        sliding = np.lib.stride_tricks.sliding_window_view(
-            np.pad(rows.values, (WINDOW, WINDOW + 1)), len(_SHIFTS)
-        )
-        before, after = positions - rows.offsets[user], rows.offsets[user + 1] - 1 - positions
-        parts.append((sliding[positions], np.minimum(before, WINDOW), np.minimum(after, WINDOW)))
-    windows, before, after = map(np.concatenate, zip(*parts, strict=True))
-    order, offsets = _by_item(windows[:, WINDOW], span)
-    origin = np.arange(len(order)) * len(_SHIFTS)
-    start, end = origin + WINDOW - before[order], origin + WINDOW + 1 + after[order]
-    return Contexts(offsets, start, end, origin, windows.take(order, axis=0).ravel())
+        start = np.maximum(positions - WINDOW, rows.offsets[user])
+        end = np.minimum(positions + WINDOW + 1, rows.offsets[user + 1])
+        # Only the events inside a window are kept, and those of overlapping windows only once.
+        kept = Ragged.from_spans(rows.values, np.maximum(start, np.append(0, end)[:-1]), end)
+        shift = size + kept.offsets[1:] - end
+        parts.append((kept.values, start + shift, positions + shift, end + shift))
+        size += len(kept.values)
+    items, start, centre, end = map(np.concatenate, zip(*parts, strict=True))
+    order, offsets = _by_item(items[centre], span)
+    return Contexts(offsets, start[order], end[order], centre[order] - WINDOW, items)
+
+
+def _adjacent(windows: Contexts) -> Contexts:
+    """The windows, narrowed to one event on each side."""
+    centre = windows.origin + WINDOW
+    return windows._replace(
+        start=np.maximum(windows.start, centre - 1), end=np.minimum(windows.end, centre + 2)
+    )
 
 
 def _shared_baskets(paths: list[str], span: range) -> Contexts:

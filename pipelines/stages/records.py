@@ -18,6 +18,7 @@ from shortlist.core.ragged import Ragged
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.pipelines import files
 
+from .examples import serialised_examples
 from .graphs import spill_training
 from .sequences import Sequences
 from .splits import Spans, SplitRule
@@ -62,21 +63,11 @@ def _cases(sequences: Sequences, encoded: Histories, spans: Spans, indices: Ints
 
 
 def _write_records(path: str, user_ids: pa.Array, histories: Histories) -> int:
-    assert histories.time is not None
-    example = tf.train.Example()
-    features = example.features.feature
-    user_field = features["user_id"].bytes_list.value
-    item_field, time_field = features["item_index"].int64_list.value, features["time"].int64_list.value
-    ids, offsets = user_ids.cast(pa.binary()).to_pylist(), histories.offsets.tolist()
-    item_values, time_values = histories.values.tolist(), histories.time.tolist()
-    users = np.flatnonzero(histories.lengths).tolist()
+    examples = serialised_examples(user_ids, histories).filter(histories.lengths > 0)
     with tensorflow_files(), tf.io.TFRecordWriter(path) as writer:
-        for user in users:
-            user_field[:] = [ids[user]]
-            item_field[:] = item_values[offsets[user] : offsets[user + 1]]
-            time_field[:] = time_values[offsets[user] : offsets[user + 1]]
-            writer.write(example.SerializeToString(deterministic=True))
-    return len(users)
+        for example in examples.to_pylist():
+            writer.write(example)
+    return len(examples)
 
 
 def write_tfds_metadata(folder: str, shards: Sequence[Shard]) -> None:

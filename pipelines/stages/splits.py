@@ -75,25 +75,31 @@ class SplitRule:
 
     def divide(self, sequences: Sequences) -> Division:
         items, times = sequences.items, sequences.times
+        if self.split == "none":
+            nothing = np.empty(0, np.int64)
+            no_cases = Spans(nothing, nothing, nothing)
+            return Division(sequences, np.ones(len(times), bool), {"valid": no_cases, "test": no_cases})
         starts_moment = np.concatenate([[True], times[1:] != times[:-1]])
         starts_moment[items.offsets[:-1]] = True
         starts = np.flatnonzero(starts_moment)
-        moments = Spans(items.rows[starts], starts, np.append(starts[1:], len(times)))
         if self.split == "ood":
             return _out_of_distribution(sequences, starts)
+        moments = Spans(items.rows[starts], starts, np.append(starts[1:], len(times)))
+        if self.split == "temporal":
+            moments = moments.where(times[starts] > self.cutoff)
         # A number in [0, 1) that is fixed for each user, and decides which part they belong to.
         draw = hash_ids(sequences.user_ids, self.seed)[moments.user]
 
         if self.split == "temporal":
-            held_out = times[starts] > self.cutoff
-            scored = held_out & (_rank_within(moments.user, held_out) < MAX_MOMENTS)
+            scored = _rank_within(moments.user, np.ones(len(draw), bool)) < MAX_MOMENTS
             valid, test = scored & (draw < 0.5), scored & (draw >= 0.5)
+            trains = times <= self.cutoff
         elif self.split == "leave-one-out":
             later = np.searchsorted(moments.user, moments.user, "right") - 1 - np.arange(len(starts))
             has_history = starts > items.offsets[moments.user]
             valid, test = has_history & (later == 1) & (draw < self.valid_users), has_history & (later == 0)
-            held_out = valid | test
-        elif self.split == "users":
+            trains = ~(valid | test)[np.cumsum(starts_moment) - 1]
+        else:
             held_out = draw < 2 * _HELD_OUT_USERS
             first = items.offsets[moments.user]
             boundary = first + (_HISTORY_SHARE * items.lengths[moments.user]).astype(np.int64)
@@ -101,10 +107,7 @@ class SplitRule:
             scored = after & (_rank_within(moments.user, after) == 0)
             valid, test = scored & (draw < _HELD_OUT_USERS), scored & (draw >= _HELD_OUT_USERS)
             moments = Spans(moments.user, starts, items.offsets[moments.user + 1])
-        else:
-            held_out = valid = test = np.zeros(len(starts), bool)
-
-        trains = ~held_out[np.cumsum(starts_moment) - 1]
+            trains = ~held_out[np.cumsum(starts_moment) - 1]
         return Division(sequences, trains, {"valid": moments.where(valid), "test": moments.where(test)})
 
 

@@ -129,17 +129,17 @@ def test_a_stuck_client_keeps_only_a_usual_number_of_repeats(clean):
     assert 880 < dropped["excess_repeat"] <= 897
 
 
-def test_a_burst_too_small_to_set_aside_does_not_make_an_item_popular(clean, tmp_path):
+def test_repeats_too_few_to_set_aside_do_not_make_an_item_popular(clean, tmp_path):
     [item], end = rare_items(clean, 1), pc.max(clean["timestamp"]).as_py()
     recent = []
     for name, log in (
         ("clean", clean),
-        ("burst", with_rows(clean, ["fan"] * 40, [item] * 40, end - np.arange(40))),
+        ("burst", with_rows(clean, ["fan"] * 40, [item] * 40, end - DAY // 4 * np.arange(40))),
     ):
         assert not prepare(log, tmp_path / name, split="none").dropped
         vocabulary = open_dataset(tmp_path / name).vocabulary
         recent.append(vocabulary.recent_counts(7)[vocabulary.lookup([item])[0]])
-    assert recent[1] - recent[0] == pytest.approx(3, abs=0.01)
+    assert recent[1] - recent[0] == pytest.approx(3, abs=0.1)
 
 
 def test_daily_orders_planted_clusters_and_a_steep_catalogue_are_real():

@@ -106,8 +106,11 @@ def test_the_vocabulary_counts_and_decays_and_never_orders_by_id(tmp_path):
     items, counts = zip(*Counter(item for _, item, _ in ROWS).most_common(), strict=True)
     assert (tuple(vocabulary.item_ids.to_pylist()), tuple(vocabulary.counts)) == (items, counts)
     end = max(time for _, _, time in ROWS)
-    decayed = [sum(0.5 ** ((end - time) / (3 * DAY)) for _, it, time in ROWS if it == item) for item in items]
-    np.testing.assert_allclose(vocabulary.recent_counts(3), decayed, rtol=1e-6)
+    decayed = Counter()
+    for user, item in {row[:2] for row in ROWS}:
+        latest_three = sorted(row[2] for row in ROWS if row[:2] == (user, item))[-3:]
+        decayed[item] += sum(0.5 ** ((end - time) / (3 * DAY)) for time in latest_three)
+    np.testing.assert_allclose(vocabulary.recent_counts(3), [decayed[item] for item in items], rtol=1e-6)
 
 
 def test_a_dataset_is_replaced_whole_and_an_interrupted_one_does_not_exist(tmp_path, monkeypatch):

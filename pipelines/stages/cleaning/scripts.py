@@ -5,7 +5,6 @@ while the log's other users spend their events elsewhere.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,25 +30,24 @@ def scripted_users(passes: Passes, log: Log, survey: Survey) -> Selector | None:
     """Selects the events of such a crowd's users."""
     smallest = max(_SMALLEST_CROWD, _SMALLEST_CROWD_SHARE * survey.history_lengths.total)
     # Each member has two items or more, so an item of the crowd has at least this many on average.
-    common = survey.narrow_users.filter(pc.field("users") >= 2 * smallest / NARROW_ITEMS)
-    ranked = common.sort_by([("users", "descending"), ("item_id", "ascending")])[:_SUSPECTS]
-    if ranked["users"].to_numpy().sum() < 2 * smallest:
+    narrow = pc.field("narrow_users")
+    common = survey.items.filter(narrow >= 2 * smallest / NARROW_ITEMS)
+    common = common.filter(narrow > pc.field("users") * _AUDIENCE_SHARE)
+    ranked = common.sort_by([("narrow_users", "descending"), ("item_id", "ascending")])[:_SUSPECTS]
+    if ranked["narrow_users"].to_numpy().sum() < 2 * smallest:
         return None
     suspects = ranked["item_id"].to_pylist()
+    audience, events = ranked["users"].to_numpy(), ranked["events"].to_numpy()
     results = passes.map(f"scripts-{log.kept}", log.partitions, partial(_count_item_sets, suspects=suspects))
-    audience, events = (
-        np.sum([result[name] for result in results], axis=0) for name in ("audience", "events")
-    )
-    item_sets, users, set_events = (
-        np.array([row for result in results for row in result["sets"]], np.int64).reshape(-1, 3).T
-    )
+    rows = [row for result in results for row in result]
+    item_sets, users, set_events = np.array(rows, np.int64).reshape(-1, 3).T
 
     has_item = (item_sets[:, None] >> np.arange(len(suspects))) & 1 > 0
     chosen, in_crowd = _closed_group(has_item, users, audience)
     crowd_events = set_events[in_crowd].sum()
     if (
         users[in_crowd].sum() < smallest
-        or chosen.sum() > min(NARROW_ITEMS, _LARGEST_CATALOGUE_SHARE * len(survey.narrow_users))
+        or chosen.sum() > min(NARROW_ITEMS, _LARGEST_CATALOGUE_SHARE * len(survey.items))
         or events[chosen].sum() - crowd_events >= _LARGEST_SHARE_OF_OTHERS * (log.kept - crowd_events)
     ):
         return None
@@ -71,27 +69,26 @@ def _closed_group(has_item: Bools, users: Ints, audience: Ints) -> tuple[Bools, 
         chosen = remaining
 
 
-def _item_sets(sequences: Sequences, item_ids: list[str]) -> tuple[Ints, Ints]:
-    """Each event's position in `item_ids` (`_SUSPECTS` if none), and each user's positions as bits."""
+def _item_sets(sequences: Sequences, item_ids: list[str]) -> Ints:
+    """For each user, a bit for each of `item_ids` that they have, and bit `_SUSPECTS` if they have others."""
     position = np.asarray(pc.index_in(sequences.item_ids, pa.array(item_ids)).fill_null(_SUSPECTS), np.int64)
-    position = position[sequences.items.values]
-    return position, np.bitwise_or.reduceat(1 << position, sequences.items.offsets[:-1])
+    histories = sequences.items.mapped(1 << position)
+    item_sets: Ints = np.bitwise_or.reduceat(histories.values, histories.offsets[:-1])
+    return item_sets
 
 
-def _count_item_sets(path: str, suspects: list[str]) -> dict[str, Any]:
+def _count_item_sets(path: str, suspects: list[str]) -> list[list[int]]:
+    """A row for each set of suspects to which narrow users keep: the set, its users and their events."""
     sequences = Sequences.load(path)
-    position, item_sets = _item_sets(sequences, suspects)
-    confined = (item_sets < 1 << _SUSPECTS) & is_narrow(sequences)
+    item_sets, lengths = _item_sets(sequences, suspects), sequences.items.lengths
+    confined = (item_sets < 1 << _SUSPECTS) & is_narrow(lengths, np.bitwise_count(item_sets))
     distinct, which, users = np.unique(item_sets[confined], return_inverse=True, return_counts=True)
-    events = np.bincount(which, sequences.items.lengths[confined]).astype(np.int64)
-    counts = {"audience": position[sequences.previous_of_pair < 0], "events": position}
-    return {"sets": np.column_stack([distinct, users, events]).tolist()} | {
-        name: np.bincount(values, minlength=_SUSPECTS)[: len(suspects)].tolist()
-        for name, values in counts.items()
-    }
+    events = np.bincount(which, lengths[confined]).astype(np.int64)
+    rows: list[list[int]] = np.column_stack([distinct, users, events]).tolist()
+    return rows
 
 
 def _of_confined_users(sequences: Sequences, item_ids: list[str]) -> Bools:
     """A user with a single event stays: that is how a real visitor to one of these items looks."""
-    _, item_sets = _item_sets(sequences, item_ids)
+    item_sets = _item_sets(sequences, item_ids)
     return ((item_sets < 1 << _SUSPECTS) & (sequences.items.lengths > 1))[sequences.items.rows]

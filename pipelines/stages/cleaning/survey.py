@@ -40,8 +40,8 @@ class Survey:
     """Pairs by their number of events."""
     lags: Histogram
     """Repeats by the time since their pair's previous event: whole seconds, up to two days."""
-    narrow_users: pa.Table
-    """`item_id` of every item, and how many `users` of it are narrow, as `is_narrow` defines that."""
+    items: pa.Table
+    """Each `item_id`, with its number of `events`, of `users`, and of `narrow_users` (see `is_narrow`)."""
 
     @classmethod
     def of(cls, passes: Passes, log: Log) -> Survey:
@@ -57,15 +57,14 @@ class Survey:
         }
         return cls(
             last_time=max(result["last_time"] for result in results),
-            narrow_users=sum_totals(result["narrow_users"] for result in results),
+            items=sum_totals(result["items"] for result in results),
             **histograms,
         )
 
 
-def is_narrow(sequences: Sequences) -> Bools:
+def is_narrow(events: Ints, distinct_items: Ints) -> Bools:
     """For each user: whether they have three events or more, on at least two items but only a few."""
-    distinct = sequences.items.filter(sequences.previous_of_pair < 0).lengths
-    return (sequences.items.lengths >= 3) & (distinct >= 2) & (distinct <= NARROW_ITEMS)
+    return (events >= 3) & (distinct_items >= 2) & (distinct_items <= NARROW_ITEMS)
 
 
 def _survey_partition(path: str, timed: bool) -> dict[str, Any]:
@@ -83,9 +82,16 @@ def _survey_partition(path: str, timed: bool) -> dict[str, Any]:
     for name in _HISTOGRAMS:
         histogram = Histogram.of(numbers[name])
         arrays |= {name: histogram.values, f"{name}_counts": histogram.counts}
-    narrow_users = sequences.count_by_item((previous < 0) & is_narrow(sequences)[items.rows])
+    firsts = previous < 0
+    narrow = is_narrow(items.lengths, np.add.reduceat(firsts, items.offsets[:-1]))[items.rows]
+    counted: dict[str, Bools | slice] = {
+        "events": slice(None),
+        "users": firsts,
+        "narrow_users": firsts & narrow,
+    }
+    by_item = {name: sequences.count_by_item(chosen) for name, chosen in counted.items()}
     return {
         "last_time": int(times.max()),
         "histograms": files.spill(f"{path}-survey", **arrays),
-        "narrow_users": spill_totals(f"{path}-narrow", sequences, users=narrow_users),
+        "items": spill_totals(f"{path}-items", sequences, **by_item),
     }
