@@ -18,6 +18,8 @@ from . import scratch
 from .memory import table_named
 
 TFDS = "tfds:"
+# Spark and Hadoop leave markers and unfinished work under names that start with . or _.
+_NO_DATA = re.compile(r"/[._]|/(readme|licen[cs]e)(\.md|\.txt)?$", re.IGNORECASE)
 
 
 def absolute(path: str) -> str:
@@ -66,9 +68,8 @@ def match(
                 paths = glob.glob(f"{glob.escape(pattern)}/**", recursive=True)
             found = [(absolute(path), os.path.getsize(path)) for path in paths if os.path.isfile(path)]
         if os.path.isdir(pattern) or pattern.endswith("/"):
-            # Spark and Hadoop leave markers and unfinished work under names that start with . or _.
             inside = len(absolute(pattern))
-            found = [(path, size) for path, size in found if size and not re.search("/[._]", path[inside:])]
+            found = [(path, size) for path, size in found if size and not _NO_DATA.search(path[inside:])]
         if output and not _lies_in(pattern, output):
             found = [(path, size) for path, size in found if not _lies_in(path, output)]
         if not found:

@@ -70,7 +70,9 @@ class LogOptions(Record):
     time_unit: TimeUnit | None = Field(
         None, description="s, ms, us or ns. By default, what the size of the numbers implies."
     )
-    time_format: str | None = Field(None, description="As strptime takes it, such as '%d/%m/%Y %H:%M'.")
+    time_format: str | None = Field(
+        None, description="day-first, month-first, or a form as strptime takes it, such as '%d/%m/%Y %H:%M'."
+    )
     null_values: Names = Field(None, description="Cells that stand for none, such as NA,NULL.")
     where: Several = Field([], description="Keep rows such as 'Quantity>0'; may be repeated.")
     drop_users: Text = Field(None, description="A file of user ids to leave out, one a line.")

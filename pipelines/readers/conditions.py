@@ -34,11 +34,6 @@ class Condition:
             raise UserError(f"--where {text} does not compare with a number; give one, or use = or !=.")
         return cls(match[1].strip(), match[2], values)
 
-    @property
-    def names_its_values(self) -> bool:
-        """Whether it picks out certain values, or the negative ones, and does not merely set a bound."""
-        return self.operator in ("=", "==") or (self.operator[0] == "<" and float(self.values[0]) <= 0)
-
     def holds(self, text: pa.Array, is_id: bool, path: str) -> Bools:
         """Which cells pass. An empty one fails every <, <=, > and >=. 5 equals 5.0, but not among ids."""
         distinct = text.dictionary_encode()

@@ -8,7 +8,7 @@ from shortlist.pipelines.options import LogOptions
 
 from .log_files import LogFile
 from .rows import ID_ROLES, Conventions, Tally
-from .times import EARLY, YEAR, ambiguous_date, look_like_day_numbers
+from .times import EARLY, YEAR, ambiguous_date
 
 _NULL_SHARE = 0.05
 
@@ -47,9 +47,14 @@ def changes_reading(guess: Conventions, settled: Conventions, tally: Tally) -> b
     return has_other_dates or guess.float_ids != settled.float_ids
 
 
-def check_log(paths: Sequence[str], tallies: Sequence[Tally], options: LogOptions, timed: bool) -> None:
+def check_log(files: Sequence[LogFile], tallies: Sequence[Tally], options: LogOptions) -> None:
     """Refuses a log that is ambiguous, with a sentence for each problem."""
-    problems = [*_null_problems(tallies), *(_time_problems(paths, tallies, options) if timed else ())]
+    noted: dict[str, str] = {}
+    for tally in (*(file.first_rows for file in files), *tallies):
+        noted = tally.problems | noted
+    problems = [*noted.values(), *_null_problems(tallies)]
+    if "time" not in noted and "time" in files[0].table.positions:
+        problems += _time_problems([file.table.path for file in files], tallies, options)
     if problems:
         raise UserError(" ".join(problems))
 
@@ -76,20 +81,11 @@ def _time_problems(paths: Sequence[str], tallies: Sequence[Tally], options: LogO
     if len(units := sorted({unit for tally in tallies for unit in tally.units})) > 1:
         problems.append(
             f"The log's times look like a mix of units ({', '.join(units)}); "
-            "write them all in one unit and name it with --time-unit."
+            "write them all in one unit, or name it with --time-unit if they already are."
         )
     ranges = {path: tally.time_range for path, tally in zip(paths, tallies, strict=True) if tally.time_range}
     early = [path for path, (_, last) in ranges.items() if last < EARLY]
-    if options.time_unit or not early:
-        return problems
-    if any(look_like_day_numbers(*ranges[path]) for path in early) and (
-        len(early) < len(ranges) or all(look_like_day_numbers(*each) for each in ranges.values())
-    ):
-        problems.append(
-            f"The times of {early[0]} look like a spreadsheet's day numbers; save that column as ISO dates, "
-            "or pass --time-unit s if they are seconds."
-        )
-    elif any(first > 20 * YEAR for first, _ in ranges.values()):
+    if early and not options.time_unit and any(first > 20 * YEAR for first, _ in ranges.values()):
         problems.append(
             f"The times of {early[0]} are small numbers, unlike the other files'; export it again."
         )
@@ -108,7 +104,7 @@ def _date_order_problems(paths: Sequence[str], tallies: Sequence[Tally]) -> list
         elif order.year_may_be_first:
             problems.append(
                 f"The dates of {path}, such as {order.day_first}, may start with the day or with the year; "
-                "state the form with --time-format, such as '%y/%m/%d' or '%d/%m/%y'."
+                "pass --time-format day-first, or the whole form, such as --time-format '%y/%m/%d %H:%M'."
             )
         elif order.ambiguous and order.settled is None and len(orders) != 1:
             problems.append(str(ambiguous_date(order.ambiguous, path)))

@@ -17,11 +17,12 @@ UNREADABLE = IMPOSSIBLE + 1
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, None)}
-_IGNORED_WORD = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|at|of|t")
-_ZONE_HOURS = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2}
+_IGNORED_WORD = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|at|of|t|[年月日년월일]")
+_ZONE_HOURS = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2}
+_ZONE_HOURS |= {"EET": 2, "EEST": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _PARTS = (
-    r"(?i)^(?P<date>.*?)(?:[T ,_:]+(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
+    r"(?i)^(?P<date>.*?)(?:(?: at)?[T ,_:]+(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
     r"(?:[:.](?P<second>\d\d)(?:[.,:](?P<fraction>\d{1,9})\d*)?)?"
     r"[ \x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?"
     rf" *(?P<zone>{'|'.join(_ZONE_HOURS)})"
@@ -39,6 +40,8 @@ class DateOrder:
     ambiguous: str | None = None
     short_dates: list[tuple[int, int]] = field(default_factory=list)
     """The first and last numbers of the dates, such as 24/01/31, that could also start with the year."""
+    year_is_last: bool = False
+    """Whether the user has said so."""
 
     @property
     def settled(self) -> bool | None:
@@ -48,10 +51,12 @@ class DateOrder:
     @property
     def year_may_be_first(self) -> bool:
         """A log has more different days than years."""
-        return len({last for _, last in self.short_dates}) > len({first for first, _ in self.short_dates})
+        firsts, lasts = ({pair[at] for pair in self.short_dates} for at in (0, 1))
+        return not self.year_is_last and len(lasts) > len(firsts)
 
 
 def _midnight(text: str, day_first: bool, order: DateOrder) -> int:
+    """When a date begins, in Unix nanoseconds. Notes in `order` what the date shows."""
     words = [word for word in re.findall(r"\d+|[^\W\d]+", text.lower()) if not _IGNORED_WORD.fullmatch(word)]
     if len(words) == 1 and len(words[0]) == 8:
         words = [words[0][:4], words[0][4:6], words[0][6:]]
@@ -119,6 +124,17 @@ def parse_dates(texts: pa.Array, day_first: bool, order: DateOrder) -> Ints:
     fraction = np.asarray(pc.utf8_rpad(parts.field("fraction"), 9, "0").cast(pa.int64()))
     clock = ((60 * hour + minute - offset) * 60 + second) * SECOND + fraction
     return np.where(midnight <= UNREADABLE, midnight, np.where(valid, midnight + clock, UNREADABLE))
+
+
+def with_year_last(numbers: Ints) -> pa.Array | None:
+    """The numbers as texts such as `31/03/2024`, if they all spell a date as 31032024 or 3312024 do."""
+    first, second, year = numbers // 10**6, numbers // 10**4 % 100, numbers % 10**4
+    fits = (first >= 1) & (first <= 31) & (second >= 1) & (second <= 31) & (year >= 1990) & (year < 2050)
+    if not fits.all():
+        return None
+    return pc.binary_join_element_wise(
+        *(pa.array(each).cast(pa.string()) for each in (first, second, year)), "/"
+    )
 
 
 def compact_dates(numbers: Ints) -> Ints | None:

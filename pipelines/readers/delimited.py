@@ -13,6 +13,7 @@ from shortlist.core.errors import UserError
 
 from . import limits
 from .source import SAMPLE_BYTES, Source
+from .tables import empty_file
 from .untidy import RowTidier
 
 SPACES = " "
@@ -47,7 +48,7 @@ def first_lines(source: Source) -> list[bytes]:
         text += chunk
     lines = [line[1] for line in islice(_LINE.finditer(text), 2 * HEADER_LINES)]
     if not text.strip():
-        raise UserError(f"{source.path} is empty; give a file with a header and some rows.")
+        raise empty_file(source.path)
     if b"\0" in text.lstrip()[:512].partition(b"\n")[0].rstrip(b"\0"):
         raise UserError(
             f"{source.path} is not text; give CSV, JSON, Parquet or a workbook, unpacked if need be."

@@ -15,6 +15,8 @@ from . import limits
 from .cells import all_bytes, as_text, matches, plain_values
 
 _POINT_ZERO = r"^(-?\d+)\.0+$"
+_FORMATTED_NUMBER = r"^'?(\d{1,3}([,. '\x{a0}\x{202f}]\d{3})+|\d+)([.,]00?)?$"
+"""Such as `1,001`, `1001,0` or `'1001`."""
 _SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d)", re.IGNORECASE)
 
 
@@ -30,13 +32,36 @@ _CHANGES: dict[str, Callable[[pa.Array], pa.Array]] = {
     "leading zeros": _without_leading_zeros,
     "capital letters": pc.utf8_lower,
     "small letters": pc.utf8_upper,
+    "marks in their numbers": lambda ids: pc.if_else(
+        matches(ids, _FORMATTED_NUMBER), pc.replace_substring_regex(ids, r"[.,]00?$|\D", ""), ids
+    ),
     "separate accents": lambda ids: pc.utf8_normalize(ids, "NFC"),
 }
 """By what a program may have removed from a file's ids, the function that removes it."""
 
 
-def check_ids(column: pa.Array, name: str, path: str) -> None:
-    """Refuses stored numbers that cannot be exact ids."""
+def unwrapped(ids: pa.Array) -> pa.Array:
+    """Exports write `="007"` to keep a spreadsheet from reading the id as a number."""
+    return pc.replace_substring_regex(ids, r'^="(.*)"$', r"\1") if b'="' in all_bytes(ids) else ids
+
+
+def check_id_lengths(ids: pa.Array, name: str, path: str) -> None:
+    if len(ids) and pc.max(pc.binary_length(ids)).as_py() > limits.ID_BYTES:
+        raise UserError(
+            f"Column {name} of {path} has an id of over {limits.ID_BYTES:,} bytes, which is the limit; "
+            "check that it is the column of ids."
+        )
+
+
+def check_exact(column: pa.Array, ids: pa.Array, name: str, path: str) -> None:
+    """Refuses ids that were rounded: stored floats, or texts such as `4.00638E+12`.
+
+    Args:
+        column: The ids as the file stores them.
+        ids: The same as text.
+        name: The column's name, for the message.
+        path: The file, for the message.
+    """
     column = plain_values(column)
     if pa.types.is_floating(column.type):
         values = np.asarray(column.cast(pa.float64()))
@@ -46,15 +71,6 @@ def check_ids(column: pa.Array, name: str, path: str) -> None:
                 f"Column {name} of {path} holds floating-point numbers such as {odd[0]}, which are no "
                 "exact ids; export it again as text or whole numbers."
             )
-
-
-def check_id_texts(ids: pa.Array, name: str, path: str) -> None:
-    """Refuses ids that are too long, or that a spreadsheet has rounded to the likes of `4.00638E+12`."""
-    if len(ids) and pc.max(pc.binary_length(ids)).as_py() > limits.ID_BYTES:
-        raise UserError(
-            f"Column {name} of {path} has an id of over {limits.ID_BYTES:,} bytes, which is the limit; "
-            "check that it is the column of ids."
-        )
     if b"+" not in all_bytes(ids):
         return
     for text in pc.unique(ids.filter(matches(ids, r"^\d[\d.,]*E\+"))).to_pylist():
@@ -78,23 +94,26 @@ def check_same_forms(samples: Mapping[str, pa.Array], role: str) -> None:
         samples: For each file's path, some of its ids.
         role: "user" or "item", for the message.
     """
-    for feature, remove in _CHANGES.items() if len(samples) > 1 else ():
-        changed: dict[str, tuple[str, str]] = {}
-        unchanged: dict[str, str] = {}
-        intact: set[str] = set()
-        for path, sample in samples.items():
-            ids = pc.unique(sample)
-            pairs = dict(zip(ids.to_pylist(), remove(ids).to_pylist(), strict=True))
-            if all(before == after for before, after in pairs.items()):
-                unchanged |= dict.fromkeys(pairs, path)
-            else:
-                intact.update(pairs)
-                changed |= {after: (before, path) for before, after in pairs.items() if before != after}
-        if len(twins := sorted((changed.keys() & unchanged.keys()) - intact)) > 1:
-            before, path = changed[twins[0]]
+    if len(samples) < 2:
+        return
+    paths = list(samples)
+    encoded = pa.concat_arrays(list(samples.values())).dictionary_encode()
+    ids, id_of_row = encoded.dictionary, np.asarray(encoded.indices)
+    file_of_row = np.repeat(np.arange(len(paths)), list(map(len, samples.values())))
+    for feature, remove in _CHANGES.items():
+        plain_ids = remove(ids)
+        has_feature = np.asarray(pc.not_equal(ids, plain_ids))[id_of_row]
+        in_file_with_it = np.isin(file_of_row, file_of_row[has_feature])
+        # An id that stands beside the others in their own file is a different one, as 7 beside 007 is.
+        only_in_others = np.setdiff1d(id_of_row[~in_file_with_it], id_of_row[in_file_with_it])
+        twin_of_id = np.asarray(pc.index_in(plain_ids, ids).fill_null(-1))
+        rows = np.flatnonzero(has_feature & np.isin(twin_of_id[id_of_row], only_in_others))
+        if len(np.unique(id_of_row[rows])) > 1:
+            original, twin = id_of_row[rows[0]], twin_of_id[id_of_row[rows[0]]]
+            path, twin_path = paths[file_of_row[rows[0]]], paths[file_of_row[np.argmax(id_of_row == twin)]]
             raise UserError(
-                f"The {role} {before!r} of {path} looks like {twins[0]!r} of {unchanged[twins[0]]}, "
-                f"whose ids have no {feature}; export the files again with their ids in one form."
+                f"The {role} {ids[original].as_py()!r} of {path} looks like {ids[twin].as_py()!r} of "
+                f"{twin_path}, whose ids have no {feature}; export the files again with their ids in one form."
             )
 
 

@@ -1,10 +1,14 @@
 """The item file: each item's title and category."""
 
-import ast
+import csv
+import json
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,14 +19,19 @@ from shortlist.pipelines.options import PrepareOptions
 
 from .cells import as_text, filled, matches
 from .columnar import Columnar
-from .columns import usual_positions
-from .ids import check_id_texts, check_ids, match_ids
+from .columns import positions_of, usual_positions
+from .ids import check_exact, check_id_lengths, match_ids, unwrapped
 from .nested import is_list, one_row_per_event
-from .opening import Layout, only_table, open_tables
+from .opening import Layout, MissingColumns, only_table, open_tables, sheets_of
 from .source import Source
-from .tables import Table, reading
+from .tables import Table, empty_file, reading
 
 LABELS = ("title", "category")
+# What programs write for a missing label. "None" and "Unknown" may be real ones.
+_NO_LABEL = ("", "NULL", "null", "\\N", "NaN", "nan", "<NA>", "#N/A")
+_QUOTED = "|".join(rf"{mark}((?:[^{mark}\\]|\\.)*){mark}" for mark in "'\"")
+_PART_NAME = re.compile(r"^(?!(item|product|movie|book)s?\.).*\.name$", re.IGNORECASE)
+"""A field such as `brand.name`, which is not the item's own name."""
 
 
 def open_item_file(options: PrepareOptions) -> Table:
@@ -33,14 +42,16 @@ def open_item_file(options: PrepareOptions) -> Table:
     layout = Layout(columns=options.item_columns, columns_option="--item-columns")
     if options.separator:
         layout = replace(layout, separators=[*layout.separators, options.separator])
-    named = {"title": options.title_col, "category": options.category_col}
-    tables = _with_ids(Source(paths[0], files.open_file, options.encoding), layout, options.item_col, named)
-    labelled = [table for table in map(_with_usual_labels, tables) if len(table.positions) > 1]
+    with reading(paths[0]):
+        sheets = sheets_of(Source(paths[0], files.open_file, options.encoding))
+    labelled, errors = [], []
+    for sheet in sheets:
+        try:
+            labelled.append(_open_sheet(sheet, layout, options))
+        except MissingColumns as error:
+            errors.append(error)
     if not labelled:
-        raise UserError(
-            f"{options.items} has no title or category column with a usual name (its columns are: "
-            f"{', '.join(tables[0].header)[:400]}); name one with --title-col or --category-col."
-        )
+        raise errors[0] if errors else empty_file(paths[0])
     table = only_table(labelled)
     if isinstance(table.reader, Columnar):
         # The worker that writes the vocabulary may be another process, which cannot look up a table's name.
@@ -48,27 +59,66 @@ def open_item_file(options: PrepareOptions) -> Table:
     return table
 
 
-def _with_ids(
-    source: Source, layout: Layout, item_col: str | None, named: dict[str, str | None]
-) -> list[Table]:
-    """The id's column has the name that it has in the log, or a usual one, or is called `id`."""
-    failures = {}
-    labels = {role: name for role, name in named.items() if name}
-    for id_column in dict.fromkeys((item_col, None, "id")):
-        try:
-            return open_tables(source, layout, {"item": id_column, **labels}, ["item"])
-        except UserError as error:
-            failures[id_column] = str(error)
-    # --item-col names the log's column too, so it is no remedy here.
-    expected = f"call its id column '{item_col or 'item_id'}'"
-    raise UserError(failures[None].replace("name the right one with --item-col", expected))
+def _open_sheet(sheet: Source, layout: Layout, options: PrepareOptions) -> Table:
+    """The header is the line that names the ids or, failing that, a label."""
+    given = {"title": options.title_col, "category": options.category_col}
+    labels: dict[str, str | None] = {role: name for role, name in given.items() if name}
+    clues = [("item", options.item_col), ("item", None), ("item", "id"), *given.items()]
+    table = None
+    for role, name in dict.fromkeys(clues):
+        with suppress(MissingColumns):
+            table = table or open_tables(sheet, layout, {role: name, **labels}, [role])[0]
+    # With a label that was named wrongly, this raises the refusal that says so.
+    table = _with_usual_labels(table or open_tables(sheet, layout, labels, [])[0])
+    if not table.positions.keys() & set(LABELS):
+        raise MissingColumns(
+            f"{sheet.path} has no title or category column with a usual name (its columns are: "
+            f"{', '.join(table.header)[:400]}); name one with --title-col or --category-col, or if the file "
+            "has no header, name all its columns with --item-columns."
+        )
+    unused = [at for at in range(len(table.header)) if at not in table.positions.values()]
+    return replace(table, positions={"item": (unused or [0])[0]} | table.positions)
+
+
+def with_ids_of_log(items: Table, log_column: str, log_ids: Sequence[str]) -> Table:
+    """Settles which column holds the log's kind of id, for a catalogue often has several, such as ID and SKU.
+
+    Args:
+        items: The item file, with the id column that its names suggest.
+        log_column: The name of the log's item column.
+        log_ids: Some of the distinct ids in that column.
+    """
+    if len(same_name := positions_of(log_column, items.header)) == 1:
+        return items.with_roles({"item": same_name[0]})
+    wanted = pa.array(log_ids, pa.string())
+
+    def found_in(positions: Sequence[int]) -> list[int]:
+        """How many of the log's ids each column has."""
+        found = np.zeros((len(positions), len(wanted)), bool)
+        for block in replace(items, positions={str(at): at for at in positions}).blocks():
+            for row, column in zip(found, block.values(), strict=True):
+                with suppress(pa.ArrowException):
+                    ids = unwrapped(as_text(column.flatten() if is_list(column.type) else column))
+                    row |= np.asarray(match_ids(wanted, pc.unique(ids)).is_valid())
+        return list(found.sum(axis=1))
+
+    [suggested] = found_in([items.positions["item"]])
+    if 2 * suggested >= len(wanted):
+        return items
+    # Row numbers and prices match some numeric ids by chance, so another column must do far better.
+    counts = found_in(range(len(items.header)))
+    return items.with_roles({"item": int(np.argmax(counts))}) if max(counts) > 3 * suggested else items
 
 
 def _with_usual_labels(table: Table) -> Table:
     """Of the columns with a usual name for a label, the first that holds words and not only numbers."""
     sample, positions = table.sample(), {}
+    outer_names = [name.partition(".")[0] for name in table.header]
     for role in LABELS:
-        if role not in table.positions and (usual := usual_positions(role, table.header)):
+        usual = usual_positions(role, table.header)
+        usual = [at for at in usual if role != "title" or not _PART_NAME.match(table.header[at])]
+        usual += usual_positions(role, outer_names)  # Such as `genres.name` or `title.en`.
+        if role not in table.positions and usual:
             with reading(table.path):
                 positions[role] = min(usual, key=lambda at: _unfitness(_joined_text(sample[at])))
     return table.with_roles(positions)
@@ -76,7 +126,7 @@ def _with_usual_labels(table: Table) -> Table:
 
 def _unfitness(texts: pa.Array) -> int:
     values = filled(texts)
-    return 2 if not len(values) else int(matches(values, r"^-?[\d.]+$").all())
+    return 2 if not len(values) else int(matches(values, r"^-?[\d.|]+$").all())
 
 
 def item_labels(items: Table | None, item_ids: pa.ChunkedArray) -> dict[str, Any]:
@@ -101,12 +151,13 @@ def item_labels(items: Table | None, item_ids: pa.ChunkedArray) -> dict[str, Any
 def _labels(items: Table, block: dict[str, pa.Array], roles: list[str]) -> pa.Table:
     if is_list(block["item"].type):
         block = dict(zip(block, one_row_per_event(list(block.values()), items.path), strict=True))
-    ids = as_text(block["item"])
-    check_ids(block["item"], items.names["item"], items.path)
-    check_id_texts(ids, items.names["item"], items.path)
+    ids = unwrapped(as_text(block["item"]))
+    check_id_lengths(ids, items.names["item"], items.path)
+    check_exact(block["item"], ids, items.names["item"], items.path)
     texts = {role: _joined_text(block[role]) for role in roles}
     return pa.table(
-        {"item": ids} | {role: pc.if_else(pc.equal(text, ""), None, text) for role, text in texts.items()}
+        {"item": ids}
+        | {role: pc.if_else(pc.is_in(text, pa.array(_NO_LABEL)), None, text) for role, text in texts.items()}
     )
 
 
@@ -133,9 +184,19 @@ def _category_lists(labels: pa.Array, items: Table) -> pa.Array:
 
 
 def _printed_list(text: str) -> str | None:
-    """A data frame writes a list into a CSV file as `['Toys', 'Kites']`."""
-    if text.startswith("[") and len(text) < 10_000:
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            elements = [each if isinstance(each, list) else [each] for each in ast.literal_eval(text)]
-            return "|".join(str(name) for names in elements for name in names) or None
-    return text
+    """Python prints `['Toys', 'Kites']`, NumPy leaves out the comma, and PostgreSQL writes `{Toys,Kites}`."""
+    if re.fullmatch(r"\{[^:]*\}", text):
+        names = next(csv.reader([text[1:-1].replace("\n", " ")]), [])
+    elif re.fullmatch(r"""\[[\[{\s]*(['"].*)?\]""", text, re.DOTALL):
+        # Of a list of objects, such as {'id': 16, 'name': 'Animation'}, only the names.
+        pattern = rf"""name['"]:\s*(?:{_QUOTED})""" if re.match(r"\[\s*\{", text) else _QUOTED
+        names = [_unescaped(single or double) for single, double in re.findall(pattern, text)]
+    else:
+        return text
+    return "|".join(names) or None
+
+
+def _unescaped(text: str) -> str:
+    with suppress(ValueError):
+        text = json.loads('"' + text.replace("\\'", "'") + '"')
+    return text.encode(errors="replace").decode()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import batched, chain, islice
 from typing import Any
@@ -13,8 +13,9 @@ import pyarrow.json as arrow_json
 from shortlist.core.errors import UserError
 
 from . import limits
-from .nested import FieldPath, name_of
+from .nested import FieldPath, field_at, name_of
 from .source import SAMPLE_BYTES, Source, too_long
+from .tables import empty_file
 
 _BLOCK_RECORDS = 1 << 18
 _SAMPLE_RECORDS = 1_000
@@ -80,31 +81,44 @@ def _column(cells: Sequence[Any]) -> pa.Array:
     return pa.array(lists, pa.large_list(pa.string()))
 
 
+def _fields(types: Mapping[FieldPath, pa.DataType]) -> list[pa.Field]:
+    """The Arrow fields that hold these paths, nested in structs."""
+    fields = []
+    for name in dict.fromkeys(path[0] for path in types):
+        inner = {path[1:]: kind for path, kind in types.items() if path[0] == name}
+        fields.append(pa.field(name, inner[()] if () in inner else pa.struct(_fields(inner))))
+    return fields
+
+
 @dataclass(frozen=True)
 class JsonRecords:
     """Reads the fields at `paths`. Arrow parses the lines that it can, and Python's `json` all the rest."""
 
     paths: list[FieldPath]
     types: list[pa.DataType | None]
-    """Of each field that lies at the top and keeps one type. Arrow would read an id like a date as a date."""
+    """Of each field that keeps one type and lies in no list. Left to guess, Arrow takes some ids for dates."""
     one_a_line: bool
 
     @classmethod
     def open(cls, source: Source) -> JsonRecords:
         """Finds the fields in the first records."""
         kinds: dict[FieldPath, set[type]] = {}
-        seen = 0
+        seen, shapes = 0, set()
         for record, length in _records(source.path, source.characters(SAMPLE_BYTES)):
-            _note_fields(record, (), False, kinds)
+            # A flat record with the keys and types of an earlier one shows nothing new.
+            shape = (*record, *map(type, record.values()))
+            if shape not in shapes or dict in shape or list in shape:
+                _note_fields(record, (), False, kinds)
+                shapes.add(shape)
             if (seen := seen + length) > SAMPLE_BYTES:
                 break
         if not kinds:
-            raise UserError(f"{source.path} is empty; give a file with some JSON objects.")
+            raise empty_file(source.path)
         by_name: dict[str, tuple[FieldPath, pa.DataType | None]] = {}
         for path, found in islice(kinds.items(), limits.COLUMNS):
             found -= {type(None)}
-            is_simple = len(path) == 1 and len(found) == 1 and name_of(path) not in by_name
             unwrapped = path[:1] + tuple(key for key in path[1:] if not key.startswith("$"))
+            is_simple = path == unwrapped and len(found) == 1 and name_of(path) not in by_name
             by_name[name_of(path)] = unwrapped, _ARROW_TYPES.get(found.pop()) if is_simple else None
         first_lines = next(source.characters(SAMPLE_BYTES)).split("\n", 2)[:2]
         one_a_line = all(line[:1] in "{" and line.rstrip()[-1:] in "}" for line in first_lines)
@@ -136,16 +150,18 @@ class JsonRecords:
             yield list(map(_column, zip(*block, strict=True)))
 
     def _by_arrow(self, text: bytes, positions: Sequence[int]) -> list[pa.Array] | None:
-        types = {self.paths[position][0]: self.types[position] for position in positions}
-        if any(kind is None for kind in types.values()):
+        types = {self.paths[position]: self.types[position] for position in positions}
+        # A field that is an object in only some records has no one type either.
+        if any(kind is None or path[:-1] in types for path, kind in types.items()):
             return None
         try:
             table = arrow_json.read_json(
                 pa.BufferReader(text),
                 arrow_json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-                arrow_json.ParseOptions(pa.schema(types), unexpected_field_behavior="ignore"),
+                arrow_json.ParseOptions(pa.schema(_fields(types)), unexpected_field_behavior="ignore"),
             )
             table.validate(full=True)
         except pa.ArrowInvalid:
             return None
-        return [table[self.paths[position][0]].combine_chunks() for position in positions]
+        paths = [self.paths[position] for position in positions]
+        return [field_at(table[path[0]].combine_chunks(), path[1:]) for path in paths]

@@ -3,7 +3,8 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,16 @@ from .cells import as_text, filled
 from .conditions import Condition
 from .ids import check_same_forms, point_zero_forms, without_point_zero
 from .nested import is_list, lengths_of, one_row_per_event
-from .opening import Layout, only_table, open_tables
+from .opening import Layout, MissingColumns, only_table, open_tables
 from .returns import find_return_columns
 from .rows import ID_ROLES, Tally, where_role
 from .source import OpenFile, Source
-from .tables import SAMPLE_ROWS, Table, folder_keys, reading
-from .time_column import TIME_ROLES, find_time, joined
+from .tables import SAMPLE_ROWS, EmptyFile, Table, folder_keys, reading
+from .time_column import find_time, time_cells
 from .times import TimeReader
 
 _ROWS_COMPARED = 1_000
+_ROWS_TO_SETTLE_TIME = 100
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class LogFile:
 
     table: Table
     first_rows: Tally
-    """Only the order of their dates and the forms of their ids."""
+    """Only the order of their dates, the forms of their ids, and problems."""
     ids: dict[str, pa.Array]
     """Their distinct ids, by role."""
     digest: str
@@ -46,16 +48,29 @@ class LogFile:
 
 
 def open_log(paths: Sequence[str], open_file: OpenFile, options: LogOptions) -> list[LogFile]:
-    """Opens each file, and refuses files that do not belong together."""
+    """Opens each file that has rows, and refuses one that lacks a needed column.
+
+    Other problems are only noted, so that `check_log` can name them together with those that reading shows.
+    """
     keys = [folder_keys(path) for path in paths]
     constant_keys = {key for key, value in keys[0].items() if all(each.get(key) == value for each in keys)}
-    files = [_open(Source(path, open_file, options.encoding), options, constant_keys) for path in paths]
+    files, times = [], _TimeColumns(options, constant_keys)
+    for path in paths:
+        try:
+            files.append(_open(Source(path, open_file, options.encoding), options, times))
+        except EmptyFile:
+            if path == paths[-1] and not files:
+                raise
     files = [file for file in files if not file.is_empty] or files[:1]
-    untimed = [file.table.path for file in files if "time" not in file.table.positions]
+    untimed = [file for file in files if "time" not in file.table.positions]
     if 0 < len(untimed) < len(files):
-        raise UserError(f"{untimed[0]} has no time column, unlike the other files; add one, or leave it out.")
+        untimed[0].first_rows.problems.setdefault(
+            "time",
+            f"{untimed[0].table.path} has no time column, unlike the other files; add one, or leave it out.",
+        )
     for role in ("user", "item"):
-        check_same_forms({file.table.path: file.ids[role] for file in files if role in file.ids}, role)
+        with files[0].first_rows.noting(f"{role} forms"):
+            check_same_forms({file.table.path: file.ids[role] for file in files if role in file.ids}, role)
     return files
 
 
@@ -75,7 +90,27 @@ def without_copies(files: Sequence[LogFile]) -> tuple[list[LogFile], int]:
     return kept, copied_rows
 
 
-def _open(source: Source, options: LogOptions, constant_keys: Collection[str]) -> LogFile:
+@dataclass
+class _TimeColumns:
+    """Finds the time's columns once for each header, since a log may have thousands of files."""
+
+    options: LogOptions
+    constant_keys: Collection[str]
+    found: dict[tuple[str, ...], dict[str, int]] = field(default_factory=dict)
+
+    def add_to(self, table: Table, sample: dict[int, pa.Array], tally: Tally) -> Table:
+        """The table with the time's roles. If they are in doubt, `tally` gets the problem."""
+        header = tuple(table.header)
+        roles = self.found.get(header, {})
+        if self.options.time_col is None and not roles:
+            with tally.noting("time"):
+                roles = find_time(table, sample, self.options, self.constant_keys)
+            if max(map(len, sample.values()), default=0) >= _ROWS_TO_SETTLE_TIME:
+                self.found[header] = roles
+        return table.with_roles(roles)
+
+
+def _open(source: Source, options: LogOptions, times: _TimeColumns) -> LogFile:
     wanted = {"user": options.user_col, "item": options.item_col}
     if options.time_col not in (None, "none"):
         wanted["time"] = options.time_col
@@ -86,22 +121,24 @@ def _open(source: Source, options: LogOptions, constant_keys: Collection[str]) -
     layout = Layout(options.format, columns=options.columns)
     if options.separator:
         layout = replace(layout, separators=[options.separator])
-    table = only_table(
-        open_tables(source, layout, wanted, ["item"] if options.session_col else ["user", "item"])
-    )
+    required, first_rows = ["item"] if options.session_col else ["user", "item"], Tally()
+    try:
+        table = only_table(open_tables(source, layout, wanted, required))
+    except MissingColumns as error:
+        with suppress(UserError), reading(source.path):
+            times.add_to(error.table, _event_sample(error.table), first_rows)
+        raise UserError(" ".join([str(error), *first_rows.problems.values()])) from None
 
     with reading(table.path):
         sample = _event_sample(table)
-        if options.time_col is None:
-            table = table.with_roles(find_time(table, sample, options, constant_keys))
-        chosen = [table.positions[role] for role, each in conditions.items() if each.names_its_values]
-        table = table.with_roles(find_return_columns(table, sample, chosen))
+        table = times.add_to(table, sample, first_rows)
+        table = table.with_roles(find_return_columns(table, sample, conditions))
         by_role = {role: sample[at] for role, at in table.positions.items() if at in sample}
         ids = {role: pc.unique(filled(as_text(by_role[role]))) for role in ID_ROLES if role in by_role}
-        first_rows = Tally(id_forms={role: point_zero_forms(column) for role, column in ids.items()})
+        first_rows.id_forms = {role: point_zero_forms(column) for role, column in ids.items()}
         if "time" in by_role:
-            times = filled(as_text(joined([by_role[role] for role in TIME_ROLES if role in by_role])))
-            TimeReader(options.time_unit, options.time_format, True, first_rows.date_order).parse(times)
+            texts = filled(as_text(time_cells(by_role)))
+            TimeReader(options.time_unit, options.time_format, True, first_rows.date_order).parse(texts)
         digest = (
             "".join(sorted(_digests([[column[:_ROWS_COMPARED] for column in sample.values()]])))
             if any(map(len, sample.values()))

@@ -17,11 +17,13 @@ from .formats import Format, format_of
 from .json_records import JsonRecords
 from .nested import name_of
 from .source import SAMPLE_BYTES, Source
-from .tables import Table, folder_keys, reading
+from .tables import Table, empty_file, folder_keys, reading
 from .workbook import read_sheets
 
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_UNDERLINE = re.compile(rb"[\s|:]*[-=]{2}[-=+|:,;\s]*")
+"""A database's client draws such a line under the header."""
 _ARCHIVE = re.compile(r"\.(tar(\.\w+)?|tgz|7z|rar)$", re.IGNORECASE)
 
 
@@ -36,6 +38,12 @@ class Layout:
     columns_option: str = "--columns"
 
 
+class MissingColumns(UserError):
+    """`table` is the reading of the file that lacks the fewest, with the roles that it does have."""
+
+    table: Table
+
+
 def open_tables(
     source: Source, layout: Layout, wanted: Mapping[str, str | None], required: Sequence[str]
 ) -> list[Table]:
@@ -46,7 +54,7 @@ def open_tables(
     """
     tables, failures = [], []
     with reading(source.path):
-        for sheet in _sheets(source):
+        for sheet in sheets_of(source):
             found: Table | None = None
             for table in map(_with_folder_keys, _readings(sheet, layout)):
                 # A line of group names, such as "Customer, Product", may stand right above the real header.
@@ -59,7 +67,7 @@ def open_tables(
                     found = table.with_roles(choice.positions)
             tables += [found] if found else []
     if not tables and not failures:
-        raise UserError(f"{source.path} is empty; give a file with a header and some rows.")
+        raise empty_file(source.path)
     if not tables:
         closest = max(failures, key=lambda failure: (len(failure[1].positions), _likeness(failure[0])))
         raise _lacking(*closest, layout)
@@ -90,21 +98,28 @@ def _likeness(table: Table) -> tuple[bool, int]:
     return len(table.header) - len(table.keys) > 1 and not at_spaces, len(table.header)
 
 
-def _lacking(table: Table, choice: ColumnChoice, layout: Layout) -> UserError:
+def _lacking(table: Table, choice: ColumnChoice, layout: Layout) -> MissingColumns:
     remedies = []
     if choice.options:
         remedies.append(
             f"name the right one{'s' * (len(choice.options) > 1)} with {' and '.join(choice.options)}"
         )
     if len(choice.options) < len(choice.problems):
-        remedies.append("use names that the file has once")
+        remedies.append("correct the name in the option or in the file")
     remedy = ", and ".join(remedies)
     if _header_line(table) and not layout.columns and not choice.positions:
-        remedy += f", or if the file has no header, name all its columns with {layout.columns_option}"
+        if any(name[:1].isdigit() for name in table.header):
+            remedy = (
+                f"if it has no header, name all its columns with {layout.columns_option}, or else {remedy}"
+            )
+        elif choice.options:
+            remedy += f", or if the file has no header, name all its columns with {layout.columns_option}"
     listed = ", ".join(table.header)[:400]
-    return UserError(
+    error = MissingColumns(
         f"{table.path} has {' and '.join(choice.problems)} (its columns are: {listed}); {remedy}."
     )
+    error.table = table.with_roles(choice.positions)
+    return error
 
 
 def _with_folder_keys(table: Table) -> Table:
@@ -113,7 +128,7 @@ def _with_folder_keys(table: Table) -> Table:
     return replace(table, header=[*table.header, *keys], keys=list(keys.values()))
 
 
-def _sheets(source: Source) -> list[Source]:
+def sheets_of(source: Source) -> list[Source]:
     """Each sheet of a workbook as a text file in memory. Any other file is its own only sheet."""
     if _ARCHIVE.search(source.path):
         raise UserError(f"{source.path} is an archive; unpack it, and name the files to read.")
@@ -159,10 +174,16 @@ def _readings(source: Source, layout: Layout) -> Iterator[Table]:
         # Spaces come last, or a title such as "user item report" would pass for the header.
         tries = [(at, mark) for at in range(min(HEADER_LINES, len(lines))) for mark in layout.separators]
         for at, separator in sorted(tries, key=lambda each: each[1] == SPACES):
+            if separator == SPACES and any(
+                other != SPACES and other.encode() in lines[at] for other in layout.separators
+            ):
+                continue  # They lie inside names, as in "Title,Variant SKU".
             names = split_line(lines[at], separator)
             lists = frozenset(place for place, name in enumerate(names) if name.endswith(":token_seq"))
             header = [_RECBOLE_TYPE.sub("", name) for name in names]
-            yield Table(source, Delimited(separator, len(names), at + 1), header, word_lists=lists)
+            is_underlined = any(map(_UNDERLINE.fullmatch, lines[at + 1 : at + 2]))
+            reader = Delimited(separator, len(names), at + 1 + is_underlined)
+            yield Table(source, reader, header, word_lists=lists)
 
 
 def _with_stated_columns(source: Source, lines: list[bytes], layout: Layout) -> Table:
@@ -193,4 +214,6 @@ def _is_header(first: list[str], others: list[list[str]], names: list[str]) -> b
         return False
     numbers = [at for at, cell in enumerate(first) if cell and all(row[at][:1].isdigit() for row in others)]
     has_digits = any(re.search(r"\d", cell) for cell in first)
+    if others and not has_digits and all(re.search(r"\d", cell) for row in others for cell in row[:2]):
+        return True  # Two words above ids such as u1 and p1.
     return bool(known) or (bool(others and numbers) and (not has_digits or len(numbers) > 1))

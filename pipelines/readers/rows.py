@@ -1,7 +1,8 @@
 """From a block of a file to its usable events, with every row counted as kept or by why it was dropped."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -16,11 +17,11 @@ from shortlist.pipelines.options import LogOptions
 from .cells import as_text, is_like_null, plain_values
 from .conditions import Condition
 from .dates import IMPOSSIBLE, DateOrder
-from .ids import check_id_texts, check_ids, point_zero_forms, without_point_zero
+from .ids import check_exact, check_id_lengths, point_zero_forms, unwrapped, without_point_zero
 from .nested import one_row_per_event
-from .returns import RETURN_ROLES, is_return
+from .returns import RETURN_ROLE, is_return
 from .tables import Table, reading
-from .time_column import TIME_ROLES, joined
+from .time_column import time_cells
 from .times import TimeReader
 
 SESSION_PREFIX = "session:"
@@ -54,6 +55,16 @@ class Tally:
     units: list[str] = field(default_factory=list)
     time_range: list[int] = field(default_factory=list)
     """The first and last time of the kept rows, if there are any."""
+    problems: dict[str, str] = field(default_factory=dict)
+    """What makes the file ambiguous: the first message about each subject."""
+
+    @contextmanager
+    def noting(self, subject: str) -> Iterator[None]:
+        """Keeps a refusal for later, so that the user learns all the log's problems in one run."""
+        try:
+            yield
+        except UserError as error:
+            self.problems.setdefault(subject, str(error))
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"date_order": asdict(self.date_order)}
@@ -106,10 +117,11 @@ class RowReader:
             cells = as_ids[0] if as_ids else self._text(block[role])
             # A row with no item, such as a line of units or totals, is dropped below whatever it holds.
             tested = keep & np.asarray(pc.not_equal(ids["item"], ""))
-            passes[tested] = condition.holds(cells.filter(tested), bool(as_ids), table.path)
+            with self.tally.noting(role):
+                passes[tested] = condition.holds(cells.filter(tested), bool(as_ids), table.path)
             drop("failed_where", ~passes)
-        for role in RETURN_ROLES:
-            if role in block:
+        for role in block:
+            if role.startswith(RETURN_ROLE):
                 drop("return", is_return(role, block[role]))
 
         user, item = _user_or_session(ids), ids["item"]
@@ -119,7 +131,10 @@ class RowReader:
         if "time" in block:
             cells, is_empty = self._time_cells(block)
             drop("no_time", is_empty)
-            times[keep] = self._times.read(cells.filter(keep), first_row + np.flatnonzero(keep), table.path)
+            with self.tally.noting("time"):
+                times[keep] = self._times.read(
+                    cells.filter(keep), first_row + np.flatnonzero(keep), table.path
+                )
             drop("impossible_time", times == IMPOSSIBLE)
 
         events = pa.record_batch(
@@ -135,14 +150,15 @@ class RowReader:
 
     def _written_ids(self, block: dict[str, pa.Array], role: str) -> pa.Array:
         name, path = self._table.names[role], self._table.path
-        check_ids(block[role], name, path)
         try:
-            ids = self._text(block[role])
+            ids = unwrapped(self._text(block[role]))
         except pa.ArrowNotImplementedError:
             raise UserError(
                 f"Column {name} of {path} holds {block[role].type} values; store it as text or whole numbers."
             ) from None
-        check_id_texts(ids, name, path)
+        check_id_lengths(ids, name, path)
+        with self.tally.noting(role):
+            check_exact(block[role], ids, name, path)
         return ids
 
     def _repeats_header(self, written: Mapping[str, pa.Array]) -> Bools:
@@ -162,7 +178,7 @@ class RowReader:
 
     def _time_cells(self, block: dict[str, pa.Array]) -> tuple[pa.Array, Bools]:
         """The time of each row as the file has it, and whether it is missing."""
-        cells = plain_values(joined([block[role] for role in TIME_ROLES if role in block]))
+        cells = plain_values(time_cells(block))
         kind = cells.type
         is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
         if pa.types.is_temporal(kind) or is_number:

@@ -19,6 +19,14 @@ from .source import SAMPLE_BYTES, Source
 SAMPLE_ROWS = 2_000
 
 
+class EmptyFile(UserError):
+    """A file with not even a header, as an export leaves on a day with no events."""
+
+
+def empty_file(path: str) -> EmptyFile:
+    return EmptyFile(f"{path} is empty; give a file with a header and some rows.")
+
+
 class Reader(Protocol):
     """Reads one format."""
 

@@ -1,5 +1,6 @@
 """Which column holds the events' times, judged by the values in a file's first rows."""
 
+import re
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -18,46 +19,23 @@ from .cells import LIKE_NULL, as_text, filled, matches
 from .columns import positions_of, usual_positions, words
 from .dates import IMPOSSIBLE, UNREADABLE
 from .tables import Table
-from .times import YEAR, TimeReader
+from .times import EARLY, SPREADSHEET_DAYS, YEAR, TimeReader
 
-TIME_ROLES = ("time", "time 2", "time 3")
-"""A time may be spread over columns: a date and a clock, or a year, a month and a day."""
+TIME_ROLES = ("time", "month", "day", "clock", "hour", "minute", "second")
+"""A time may be spread over columns. The one with the role "time" then holds the date, or the year."""
 
 _TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts", "at"}
 _TIME_NAMES = {"day", "week", "epoch", "when", "dt", "created"}
-# Ids and amounts can be as large as Unix times.
-_NUMBER_WORDS = {
-    "id",
-    "no",
-    "nr",
-    "num",
-    "number",
-    "code",
-    "key",
-    "phone",
-    "mobile",
-    "isbn",
-    "ean",
-    "upc",
-    "gtin",
-}
-_NUMBER_WORDS |= {
-    "sku",
-    "barcode",
-    "order",
-    "invoice",
-    "session",
-    "price",
-    "amount",
-    "total",
-    "bytes",
-    "hash",
-}
-# The beginnings of words that name a date in the life of a user or an item.
+# A number under a name with such a last word is no time, though it may be as large as a Unix time.
+_NUMBER_NAME = re.compile(
+    r"id|no|nr|num|number|code|key|phone|mobile|isbn|ean|upc|gtin|sku|barcode|order|invoice|session"
+    r"|price|amount|total|bytes|hash"
+)
+_DURATION_WORDS = {"duration", "dur", "length", "spent", "elapsed", "watch", "play", "dwell", "lead"}
+# The following are the beginnings of words in a column's name.
 _LIFE_DATES = ("birth", "dob", "signup", "regist", "join", "since", "releas", "launch", "publish")
-# With those that name a later step, which can stand in for the event's time only if the user says so.
-_OTHER_DATES: tuple[str, ...] = (
-    *_LIFE_DATES,
+"""Dates in the life of a user or an item."""
+_LATER_STEPS = (
     "ship",
     "deliver",
     "expir",
@@ -65,8 +43,19 @@ _OTHER_DATES: tuple[str, ...] = (
     "cancel",
     "refund",
     "return",
+    "load",
+    "ingest",
+    "export",
+    "etl",
 )
-_OTHER_DATES += ("updat", "modif", "load", "ingest", "export", "etl")
+"""These stand in for the event's time only if the user says so."""
+_CHANGES = ("updat", "modif")
+"""These are the event's time if the file has no other."""
+_OTHER_DATES = (*_LIFE_DATES, *_LATER_STEPS, *_CHANGES)
+# Such as `3. Januar 2024`, `Jan 2024` or `2024-03`. They cannot be read, but must not be overlooked.
+_LIKE_A_DATE = (
+    r"^(\d\d?\.?[ -](de )?\pL+\.?,?[ -](de )?|\pL{3}[ -])(19|20)\d\d\b|^(19|20)\d\d[-/][WQ]?[0-5]?\d$"
+)
 _CLOCK = r"^\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)? ?(Z|UTC|[+-][\d:]+)?$"
 _RESOLUTIONS = (DAY, 3_600 * SECOND, 60 * SECOND, SECOND, 10**6, 1)
 _MOSTLY = 0.8
@@ -74,10 +63,15 @@ _MOSTLY = 0.8
 
 @dataclass(frozen=True, eq=False)
 class _Candidate:
-    positions: tuple[int, ...]
+    positions: dict[str, int]
+    """Of its columns, by role."""
     name: str
     readings: list[Ints]
     """The sample's times, with the day first and with the month first."""
+
+    @property
+    def position(self) -> int:
+        return self.positions["time"]
 
     @property
     def known(self) -> Ints:
@@ -100,13 +94,17 @@ class _Candidate:
         )
 
 
-def joined(parts: list[pa.Array]) -> pa.Array:
-    """The columns of one time as one column. It is empty where the first is."""
-    if len(parts) == 1:
-        return parts[0]
-    first, *others = map(as_text, parts)
-    first = pc.replace_substring_regex(first, r"[T ]00:00:00(\.0+)?$", "")
-    return pc.if_else(pc.equal(first, ""), "", pc.binary_join_element_wise(first, *others, " "))
+def time_cells(columns: Mapping[str, pa.Array]) -> pa.Array:
+    """The columns with `TIME_ROLES` as one column. It is empty where the date is."""
+    if len(present := [role for role in TIME_ROLES if role in columns]) == 1:
+        return columns["time"]
+    texts = {role: as_text(columns[role]) for role in present}
+    date = pc.replace_substring_regex(texts["time"], r"[T ]00:00:00(\.0+)?$", "")
+    parts = [date, *(texts[role] for role in ("month", "day", "clock") if role in texts)]
+    if "hour" in texts:
+        numbers = [pc.utf8_lpad(texts.get(role, ""), 2, "0") for role in ("hour", "minute", "second")]
+        parts.append(pc.binary_join_element_wise(*numbers, ":"))
+    return pc.if_else(pc.equal(date, ""), "", pc.binary_join_element_wise(*parts, " "))
 
 
 def find_time(
@@ -130,38 +128,57 @@ def find_time(
         for at, column in sample.items()
         if at not in taken and not (table.is_folder_key(at) and header[at] in constant_keys)
     }
-    usual = [at for at in usual_positions("time", header) if at in free]
-    clocks = [at for at, column in free.items() if _is_clock(header[at], column)]
-    groups: list[tuple[int, ...]] = [(at,) for at in free if at not in clocks]
-    groups.append(
-        tuple(at for name in ("year", "month", "day") for at in positions_of(name, header) if at in free)
-    )
-    dated = [
-        each for group in groups if len(group) in (1, 3) and (each := _judge(table, group, free, options))
-    ]
-    for day in [each for each in dated if each.resolution == DAY and len(each.positions) == 1]:
-        clock = _clock_of(day.name, {at: header[at] for at in clocks})
-        if clock is not None and (combined := _judge(table, (*day.positions, clock), free, options)):
-            dated[dated.index(day)] = combined
-
-    likely = [each for each in dated if each.positions[0] in usual or _may_be_the_events(each, table, sample)]
-    named = [at for at in usual if at not in clocks]
-    best = next((each for each in likely if named and each.positions[0] == named[0]), None)
-    if named and not best:
+    clocks = {at: header[at] for at, column in free.items() if _is_clock(header[at], column)}
+    usual = [at for at in usual_positions("time", header) if at in free and at not in clocks]
+    dated = _candidates(table, free, clocks, options)
+    likely = [each for each in dated if each.position in usual or _may_be_the_events(each, table, sample)]
+    if not likely and len(dated) == 1 and _starts_a_word(_CHANGES, dated[0].name):
+        likely = dated
+    best = next((each for each in likely if usual and each.position == usual[0]), None)
+    if usual and not best:
         # Such a column counts steps, or has a fault that reading it will name. But `time` may be a duration.
-        if plain(header[named[0]]) == "time" and likely:
-            raise _undecided(table, likely[0].name, header[named[0]])
-        if len(filled(as_text(free[named[0]]))) or not likely:
-            return {"time": named[0]}
+        if plain(header[usual[0]]) == "time" and likely:
+            raise _undecided(table, header[likely[0].position], header[usual[0]])
+        if len(filled(as_text(free[usual[0]]))) or not likely:
+            return {"time": usual[0]}
     if likely:
-        return dict(zip(TIME_ROLES, _finest(table, likely, best).positions, strict=False))
+        return _finest(table, likely, best).positions
     for at, column in free.items():
-        is_named_so = _TIME_WORDS.intersection(words(header[at])) or plain(header[at]) in _TIME_NAMES
-        is_time = any(at in each.positions for each in dated)
-        may_be_time = is_time or (is_named_so and _has_digits(column))
+        may_be_time = any(at == each.position for each in dated) or _resembles_time(header[at], column)
         if may_be_time and not table.is_folder_key(at) and not _starts_a_word(_LIFE_DATES, header[at]):
             raise _undecided(table, header[at])
     return {}
+
+
+def _candidates(
+    table: Table, free: Mapping[int, pa.Array], clocks: Mapping[int, str], options: LogOptions
+) -> list[_Candidate]:
+    """The columns of times among the `free` ones. A date comes joined to its time of day, if it has one."""
+
+    def named(*roles: str) -> dict[str, int]:
+        return {role: at for role in roles for at in positions_of(role, table.header) if at in free}
+
+    groups = [{"time": at} for at in free if at not in clocks]
+    if len(date := named("year", "month", "day")) == 3:
+        groups.append({"time": date.pop("year"), **date})
+    candidates = [each for group in groups if (each := _judge(table, group, free, options))]
+    for number, each in enumerate(candidates):
+        clock = _clock_of(each.name, clocks)
+        time_of_day = named("hour", "minute", "second") if clock is None else {"clock": clock}
+        if each.resolution == DAY and time_of_day.keys() & {"clock", "hour"}:
+            candidates[number] = _judge(table, each.positions | time_of_day, free, options) or each
+    return candidates
+
+
+def _resembles_time(name: str, column: pa.Array) -> bool:
+    """For a column that cannot be read as times: whether its name or its values suggest them all the same."""
+    texts = filled(as_text(column))
+    if not len(texts) or _DURATION_WORDS.intersection(words(name)) or _starts_a_word(_LATER_STEPS, name):
+        return False
+    is_named_so = bool(_TIME_WORDS.intersection(words(name))) or plain(name) in _TIME_NAMES
+    return bool(
+        (is_named_so and matches(texts, r"\d").any()) or matches(texts, _LIKE_A_DATE).mean() >= _MOSTLY
+    )
 
 
 def _finest(table: Table, likely: list[_Candidate], named: _Candidate | None) -> _Candidate:
@@ -173,24 +190,25 @@ def _finest(table: Table, likely: list[_Candidate], named: _Candidate | None) ->
     for each in likely:
         is_rival = not named or (finest.resolution == DAY > each.resolution)
         if is_rival and each not in same:
-            raise _undecided(table, reference.name, each.name)
+            raise _undecided(table, table.header[reference.position], table.header[each.position])
     return finest
 
 
 def _judge(
-    table: Table, positions: tuple[int, ...], sample: Mapping[int, pa.Array], options: LogOptions
+    table: Table, positions: dict[str, int], sample: Mapping[int, pa.Array], options: LogOptions
 ) -> _Candidate | None:
     """The candidate, if most values of these columns are dates or Unix times of these years."""
-    name = " and ".join(table.header[at] for at in positions)
-    texts = as_text(joined([sample[at] for at in positions]))
+    name = " and ".join(table.header[at] for at in positions.values())
+    texts = as_text(time_cells({role: sample[at] for role, at in positions.items()}))
     present = ~np.asarray(pc.is_in(texts, pa.array(["", *LIKE_NULL, *(options.null_values or ())])))
     texts = texts.filter(present)
     if not len(texts) or matches(texts, r"\d").mean() < _MOSTLY:
         return None
     is_number = matches(texts, r"^-?\d+([.,]\d*)?$").mean() > 0.5
-    if is_number and (words(name) or [""])[-1] in _NUMBER_WORDS:
+    *first_words, last_word = words(name) or [""]
+    if is_number and _NUMBER_NAME.fullmatch(last_word) and not _TIME_WORDS.intersection(first_words):
         return None
-    is_stored_time = len(positions) == 1 and pa.types.is_temporal(sample[positions[0]].type)
+    is_stored_time = len(positions) == 1 and pa.types.is_temporal(sample[positions["time"]].type)
     readings = []
     for day_first in (True, False):
         reader = TimeReader(options.time_unit, None if is_stored_time else options.time_format, day_first)
@@ -198,10 +216,15 @@ def _judge(
         readings[-1][present] = reader.parse(texts)
         if not reader.order.ambiguous:
             break
+    # Prices and postcodes are of the size of a spreadsheet's day numbers, so those need a name that says so.
+    if SPREADSHEET_DAYS in reader.units_seen and not _TIME_WORDS.intersection(words(name)) - {"time"}:
+        return None
     times = readings[0][present]
     times = times[(times != IMPOSSIBLE) & (times != 0)]
     plausible = (
-        (times > 20 * YEAR) & (times < time.time_ns() + 3 * YEAR) if is_number else times != UNREADABLE
+        (times > 20 * YEAR) & (times < time.time_ns() + 3 * YEAR)
+        if is_number
+        else (times != UNREADABLE) & ((times < 0) | (times > EARLY))
     )
     enough = 2 * len(times) >= len(texts) and plausible.mean() >= min(_MOSTLY, 1 - 1 / max(len(times), 2))
     return _Candidate(positions, name, readings) if enough and plausible.any() else None
@@ -226,7 +249,7 @@ def _may_be_the_events(candidate: _Candidate, table: Table, sample: Mapping[int,
 
 def _is_clock(name: str, column: pa.Array) -> bool:
     texts = filled(as_text(column))
-    is_length = _starts_a_word(("dur", "length", "spent", "elapsed"), name)
+    is_length = _DURATION_WORDS.intersection(words(name))
     return not is_length and len(texts) > 0 and bool(matches(texts, _CLOCK).mean() >= _MOSTLY)
 
 
@@ -236,10 +259,6 @@ def _clock_of(date_name: str, clocks: Mapping[int, str]) -> int | None:
     paired = [at for at, name in clocks.items() if set(words(name)) - _TIME_WORDS == subject]
     others = [at for at, name in clocks.items() if not _starts_a_word(_OTHER_DATES, name)]
     return paired[0] if paired else others[0] if len(others) == 1 else None
-
-
-def _has_digits(column: pa.Array) -> bool:
-    return bool(matches(as_text(column), r"\d").any())
 
 
 def _undecided(table: Table, name: str, other: str | None = None) -> UserError:

@@ -16,7 +16,7 @@ from shortlist.core.errors import UserError
 from shortlist.core.times import DAY, SECOND
 
 from .cells import as_text, matches, plain_values
-from .dates import IMPOSSIBLE, UNREADABLE, DateOrder, compact_dates, parse_dates
+from .dates import IMPOSSIBLE, UNREADABLE, DateOrder, compact_dates, parse_dates, with_year_last
 
 type TimeUnit = Literal["s", "ms", "us", "ns"]
 
@@ -25,8 +25,12 @@ EARLY = 3 * YEAR
 """A Unix time before 1973 is a counter or a stray number, and no event's date."""
 
 _UNITS = ("s", "ms", "us", "ns")
-_FORMS = (*_UNITS, "yyyymmdd", "date")
-_COMPACT, _DATE = 4, 5
+SPREADSHEET_DAYS = "spreadsheet days"
+_FORMS = (*_UNITS, SPREADSHEET_DAYS, "yyyymmdd", "date")
+_DAYS, _COMPACT, _DATE = 4, 5, 6
+_ORDERS = ("day-first", "month-first")
+# A spreadsheet counts days from 30 December 1899. These are the years 1982 to 2064.
+_LIKELY_DAYS, _DAYS_TO_1970 = (30_000, 60_000), 25_569
 _NANOSECONDS = np.array([10**9, 10**6, 10**3, 1])
 # Databases and spreadsheets write 1900-01-01, or an earlier day, where there is no date.
 _FIRST, _END = -25_566 * DAY, 9 * 10**18
@@ -47,11 +51,21 @@ class TimeReader:
     unit: TimeUnit | None = None
     """Of numbers. By default, the unit that each number's size implies."""
     layout: str | None = None
-    """As `datetime.strptime` takes it."""
+    """As `datetime.strptime` takes it, or only the order: "day-first" or "month-first"."""
     day_first: bool | None = None
     """How to read 01/02/2024. By default, as the other dates show; if none does, it is refused."""
     order: DateOrder = field(default_factory=DateOrder)
     units_seen: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        if self.layout in _ORDERS:
+            # The user's word counts as a date that shows the order, so a file that contradicts it is refused.
+            self.day_first, stated = self.layout == "day-first", f"--time-format {self.layout}"
+            if self.day_first:
+                self.order.day_first = stated
+            else:
+                self.order.month_first = stated
+            self.order.year_is_last, self.layout = True, None
 
     def read(self, column: pa.Array, rows: Ints, path: str) -> Ints:
         """The time of each cell, or `IMPOSSIBLE` where it is a placeholder or a stray number.
@@ -97,26 +111,34 @@ class TimeReader:
             parsed = [_by_layout(text, self.layout) for text in distinct.dictionary.to_pylist()]
             return np.array(parsed, np.int64)[distinct.indices.to_numpy()], all_dates
         if pa.types.is_signed_integer(kind):
-            return self._numbers(np.asarray(column.cast(pa.int64())))
+            return self._whole_numbers(np.asarray(column.cast(pa.int64())))
         if pa.types.is_floating(kind):
             values = np.asarray(column.cast(pa.float64())).clip(-_END, _END)
             return self._numbers(np.floor(values).astype(np.int64), values - np.floor(values))
         column = column if kind == pa.string() else as_text(column)
         if (whole := _cast(column, pa.int64())) is not None:
-            return self._numbers(np.asarray(whole))
+            return self._whole_numbers(np.asarray(whole))
         if len(column) and column[0].as_py().endswith(" UTC"):
             column = pc.replace_substring(column, " UTC", "Z")
         for zone in (None, "UTC"):
             if (iso := _cast(column, pa.timestamp("ns", zone))) is not None:
                 return _instants(iso), all_dates
+        return self._distinct_texts(column)
+
+    def _whole_numbers(self, whole: Ints) -> _Parsed:
+        may_be_dates = not self.unit and len(whole) and with_year_last(whole[:10]) is not None
+        dates = with_year_last(whole) if may_be_dates else None
+        return self._numbers(whole) if dates is None else self._distinct_texts(dates)
+
+    def _distinct_texts(self, column: pa.Array) -> _Parsed:
         distinct = column.dictionary_encode()
         times, forms = self._texts(distinct.dictionary)
         return times[distinct.indices.to_numpy()], forms[distinct.indices.to_numpy()]
 
     def _texts(self, texts: pa.Array) -> _Parsed:
         """The general case: numbers and dates of any form, mixed."""
-        # With fewer digits than a Unix time has, a spreadsheet has rounded the times away.
-        if matches(texts, r"^\d\.\d{8,}E").any():
+        # Java writes 1.7E9 with no digit lost. A spreadsheet's 1.7E+09 is rounded, unless it is long enough.
+        if matches(texts, r"^\d\.(\d{8,}E|\d+E\d)").any():
             written = zip(texts.to_pylist(), matches(texts, _EXPONENT), strict=True)
             texts = pa.array([f"{Decimal(text):f}" if is_short else text for text, is_short in written])
         times, forms = np.empty(len(texts), np.int64), np.full(len(texts), _DATE, np.int8)
@@ -135,6 +157,12 @@ class TimeReader:
         return times, forms
 
     def _numbers(self, whole: Ints, fraction: np.typing.ArrayLike | None = None) -> _Parsed:
+        if not self.unit and _are_spreadsheet_days(whole):
+            milliseconds = np.rint(np.multiply(0 if fraction is None else fraction, DAY // 10**6))
+            times = (whole - _DAYS_TO_1970) * DAY + milliseconds.astype(np.int64) * 10**6
+            return np.where(whole > 0, times, IMPOSSIBLE), np.full(len(whole), _DAYS)
+        if len(whole) and not self.unit and fraction is None and _are_recent_seconds(whole):
+            return whole * SECOND, np.zeros(len(whole), np.int8)
         size = np.abs(whole.clip(-_END, _END))
         if self.unit:
             forms = np.full(len(whole), _UNITS.index(self.unit))
@@ -149,6 +177,17 @@ class TimeReader:
         return times, forms
 
 
+def _are_recent_seconds(whole: Ints) -> bool:
+    """The commonest case, which needs no test of each number. From 1.9 billion on, digits can spell a date."""
+    return bool(whole.min() > 10**8 and whole.max() < 19 * 10**8)
+
+
+def _are_spreadsheet_days(whole: Ints) -> bool:
+    """Zero is a spreadsheet's empty date."""
+    first, last = _LIKELY_DAYS
+    return bool(first < whole.max(initial=0) < last and ((whole > first) | (whole == 0)).all())
+
+
 def _without_strays(times: Ints, forms: Ints) -> Ints:
     """Marks as `IMPOSSIBLE` the numbers that cannot be times, judged by the other cells of their column.
 
@@ -156,7 +195,8 @@ def _without_strays(times: Ints, forms: Ints) -> Ints:
     """
     usable = times > UNREADABLE
     counts = np.bincount(forms[usable], minlength=len(_FORMS))
-    stray = (forms < _COMPACT) & (times < EARLY) & bool(counts[_COMPACT:].any())
+    # A lone number such as 45365 among dates is as likely to be a shifted cell as a spreadsheet's day.
+    stray = ((forms == _DAYS) | ((forms < _DAYS) & (times < EARLY))) & bool(counts[_COMPACT:].any())
     usual = times[(forms == counts.argmax()) & (times > 0) & ~stray]
     if len(usual) > 1:
         is_rare = (forms != counts.argmax()) & (forms != _DATE) & (counts[forms] <= max(1, len(usual) // 10))
@@ -193,13 +233,8 @@ def _by_layout(text: str, layout: str) -> int:
 def ambiguous_date(text: str, place: str) -> UserError:
     return UserError(
         f"The date {text!r} in {place} has a day and a month whose order is ambiguous, and no other "
-        "date settles it; state the form with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y'."
+        "date settles it; pass --time-format day-first or --time-format month-first."
     )
-
-
-def look_like_day_numbers(first: int, last: int) -> bool:
-    """Whether times read as Unix seconds could as well be a spreadsheet's dates from 1982 to 2064."""
-    return 30_000 * SECOND < first <= last < 60_000 * SECOND
 
 
 def parse_time(text: str, unit: TimeUnit | None = None) -> int:

@@ -14,6 +14,8 @@ from shortlist.core.errors import UserError
 MOST_NOTES = 20
 """Lines with no separator, such as a footer, that a file may have."""
 _QUOTED = rb'"(?:[^"]++|"")*+"'
+_QUOTED_WITH_BACKSLASHES = rb'"(?:[^"\\\r\n]++|\\.)*+"'
+"""Spark and MySQL write a quote inside a cell with a backslash before it, and do not double it."""
 _LINE = re.compile(rb"[^\r\n]+")
 _LINE_END = re.compile(rb"[\r\n]|\Z")
 _LINES_COMPARED = 50
@@ -35,7 +37,9 @@ class RowTidier:
         self._width, self._needed, self._notes = width, needed, 0
         mark = rb"\x%02x" % separator[0]
         self._plain_cell = re.compile(rb"[^%s\r\n]*+" % mark)
-        self._quoted_cell = re.compile(rb" *+(%s) *+(?=[%s\r\n]|\Z)" % (_QUOTED, mark))
+        whole_cell = rb" *+(%%s) *+(?=[%s\r\n]|\Z)" % mark
+        self._quoted_cell = re.compile(whole_cell % _QUOTED)
+        self._backslash_cell = re.compile(whole_cell % _QUOTED_WITH_BACKSLASHES)
         self._open_cell = re.compile(rb' *+"(?:[^"]++|"")*+\Z')
         cell = self._plain_cell.pattern
         if quoting:
@@ -77,6 +81,9 @@ class RowTidier:
             if quoted and not self._swallows_rows(text, start, quoted, len(cells)):
                 cells.append(quoted[1][1:-1].replace(b'""', b'"'))
                 end = quoted.end()
+            elif self._quoting and (quoted := self._backslash_cell.match(text, position)):
+                cells.append(re.sub(rb'\\(["\\])', rb"\1", quoted[1][1:-1]))
+                end = quoted.end()
             elif self._quoting and not is_last and self._open_cell.match(text, position):
                 return [], start
             else:
@@ -103,7 +110,9 @@ class RowTidier:
             and any(_shape(cells[at]) == _shape(first[at]) for at in range(self._width) if at != column)
             for cells in others
         )
-        return 2 * alike >= len(others) > 0
+        # The closing quote of a real cell ends the text's last line, which is seldom a whole row.
+        ends_in_a_row = bool(others) and len(others[-1]) == self._width
+        return 2 * alike + ends_in_a_row > len(others)
 
     def _standard_row(self, cells: list[bytes], line: bytes) -> bytes:
         if len(cells) != self._width and not b"".join(cells).strip():

@@ -1,7 +1,7 @@
 """Excel and OpenDocument workbooks, as the CSV text of each sheet.
 
-Calamine holds every cell between a sheet's corners, and aborts the process when memory runs out. A workbook
-of a few kilobytes can ask for terabytes, so this file runs as a program of its own, under limits.
+Calamine holds every cell of a sheet, and aborts the process when memory runs out. A small workbook can repeat
+a long text in millions of cells, so this file runs as a program of its own, under limits.
 """
 
 import csv
@@ -11,7 +11,9 @@ import resource
 import subprocess
 import sys
 from contextlib import suppress
-from typing import IO
+from typing import IO, Any
+
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
 from shortlist.core.errors import UserError
 
@@ -32,7 +34,7 @@ def read_sheets(path: str, file: IO[bytes]) -> dict[str, bytes]:
     except subprocess.TimeoutExpired:
         done = None
     if done and done.returncode == _UNREADABLE:
-        cause = done.stderr.decode(errors="replace").strip()[:200]
+        cause = done.stdout.decode(errors="replace").strip()[:200]
         raise UserError(f"{path} cannot be read ({cause}); save it again, or save its sheet as CSV.")
     if not done or done.returncode:
         raise UserError(
@@ -49,26 +51,31 @@ def _cell(value: object) -> object:
     return value
 
 
-def _main() -> None:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+def _as_csv(sheet: Any) -> str:
+    rows = sheet.to_python(skip_empty_area=False)
+    # A cell that is merged over several rows, such as the customer of an order's lines, is meant for each.
+    with suppress(MergedCellsNotSupported):
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+            for row in rows[top + 1 : bottom + 1] if column < len(rows[0]) else ():
+                row[column] = rows[top][column]
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in rows if any(cell != "" for cell in row))
+    return text.getvalue()
 
+
+def _main() -> None:
     with suppress(ValueError, OSError):  # macOS does not let this limit be set.
         resource.setrlimit(resource.RLIMIT_AS, (limits.WORKBOOK_MEMORY_BYTES,) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    sheets = {}
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(sys.stdin.buffer.read()))
-        for sheet in workbook.sheets_metadata:
-            cells = workbook.get_sheet_by_name(sheet.name)
-            if sheet.visible == SheetVisibleEnum.Visible and cells.height:
-                text = io.StringIO()
-                rows = (row for row in cells.iter_rows() if any(cell != "" for cell in row))
-                csv.writer(text).writerows(map(_cell, row) for row in rows)
-                sheets[sheet.name] = text.getvalue()
+        book = CalamineWorkbook.from_filelike(io.BytesIO(sys.stdin.buffer.read()))
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
+        texts = {sheet.name: _as_csv(sheet) for sheet in sheets if sheet.height}
     except CalamineError as error:
-        print(error, file=sys.stderr)
+        print(error)
         sys.exit(_UNREADABLE)
-    json.dump(sheets, sys.stdout)
+    json.dump(texts, sys.stdout)
 
 
 if __name__ == "__main__":

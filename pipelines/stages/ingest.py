@@ -21,7 +21,7 @@ from shortlist.pipelines.readers.columnar import ROW_BYTES, Columnar
 from shortlist.pipelines.readers.conventions import changes_reading, check_log, conventions_of
 from shortlist.pipelines.readers.formats import is_compressed
 from shortlist.pipelines.readers.log_files import open_log, without_copies
-from shortlist.pipelines.readers.returns import RETURN_ROLES
+from shortlist.pipelines.readers.returns import RETURN_ROLE
 from shortlist.pipelines.readers.rows import ID_ROLES, Conventions, RowReader, Tally
 from shortlist.pipelines.readers.source import SAMPLE_BYTES, packing_ratio
 from shortlist.pipelines.readers.tables import Table
@@ -66,6 +66,9 @@ class Log:
     """Which column was taken for what, in words: one entry for each layout that the files have."""
     time_range: tuple[int, int] | None = None
     """The first and the last time that was read."""
+    item_column: str = ""
+    first_item_ids: Sequence[str] = ()
+    """With `item_column`, these show which column of an item file holds the same ids."""
 
 
 def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log:
@@ -98,7 +101,7 @@ def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log
     settled = conventions_of(log_files, tallies)
     if any(map(changes_reading, guesses, settled, tallies, strict=True)):
         tallies, partitions = read(settled)
-    check_log([table.path for table in tables], tallies, options, timed)
+    check_log(log_files, tallies, options)
 
     rows = sum((tally.rows for tally in tallies), Counter(duplicate_file=copied_rows))
     if not (kept := rows.pop("kept", 0)):
@@ -108,7 +111,9 @@ def ingest(passes: Passes, sizes: Mapping[str, int], options: LogOptions) -> Log
         raise UserError(f"The log has {found}; give a log with some events.")
     times = [time for tally in tallies for time in tally.time_range]
     columns = list(dict.fromkeys(map(_describe_columns, tables)))
-    return Log(partitions, timed, kept, dict(rows), columns, (min(times), max(times)) if timed else None)
+    time_range = (min(times), max(times)) if timed else None
+    first_items = log_files[0].ids["item"].to_pylist()
+    return Log(partitions, timed, kept, dict(rows), columns, time_range, tables[0].names["item"], first_items)
 
 
 def describe_dropped(dropped: Mapping[str, int]) -> str:
@@ -118,7 +123,9 @@ def describe_dropped(dropped: Mapping[str, int]) -> str:
 
 
 def _describe_columns(table: Table) -> str:
-    groups = {role: (role,) for role in ID_ROLES} | {"time": TIME_ROLES, "sign of a return": RETURN_ROLES}
+    groups: dict[str, Sequence[str]] = {role: [role] for role in ID_ROLES}
+    groups["time"] = TIME_ROLES
+    groups["sign of a return"] = [role for role in table.positions if role.startswith(RETURN_ROLE)]
     taken = {
         label: [table.names[role] for role in roles if role in table.names] for label, roles in groups.items()
     }

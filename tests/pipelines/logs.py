@@ -7,7 +7,7 @@ import pyarrow as pa
 from shortlist.jobs.paths import path_list
 from shortlist.pipelines import files
 from shortlist.pipelines.options import LogOptions, PrepareOptions
-from shortlist.pipelines.readers.items import item_labels, open_item_file
+from shortlist.pipelines.readers.items import item_labels, open_item_file, with_ids_of_log
 from shortlist.pipelines.runner import Passes
 from shortlist.pipelines.scratch import unlinked_folder
 from shortlist.pipelines.stages.ingest import ingest
@@ -39,10 +39,10 @@ def read_items(events, **options):
     return {user: [item for item, _ in pairs] for user, pairs in read_log(events, **options)[0].items()}
 
 
-def read_labels(items, item_ids, **options):
+def read_labels(items, item_ids, log_column="thing", **options):
     """The (title, category) of each id."""
     table = open_item_file(PrepareOptions.from_user({"items": items, **options}))
-    labels = item_labels(table, pa.chunked_array([item_ids]))
+    labels = item_labels(with_ids_of_log(table, log_column, item_ids), pa.chunked_array([item_ids]))
     return list(zip(labels["title"].to_pylist(), labels["category"].to_pylist(), strict=True))
 
 

@@ -5,7 +5,7 @@ import pytest
 from shortlist.jobs import UserError, prepare
 from shortlist.models.dataset import open_dataset
 from tests.helpers import by_user, random_events, stored_events, write_csv
-from tests.pipelines.logs import read_items, read_log
+from tests.pipelines.logs import read_items, read_log, saved
 
 HEADER = ["visit", "user", "item", "Unit Count", "event"]
 ROWS = [
@@ -98,6 +98,8 @@ def test_an_item_file_with_no_header_takes_its_own_columns(tmp_path):
         ("Net amount", "$3.50", "-$3.50"),
         ("event", "buy", "Refund"),
         ("is_return", "false", "TRUE"),
+        ("Financial Status", "paid", "refunded"),
+        ("Quantité", "1", "-1"),
     ],
 )
 def test_a_return_is_no_purchase(tmp_path, column, bought, returned):
@@ -107,6 +109,14 @@ def test_a_return_is_no_purchase(tmp_path, column, bought, returned):
         ["user", "item", column],
     )
     assert read_log(log) == ({"u": [("a", None), ("b", None)]}, {"return": 1})
+
+
+def test_any_of_several_columns_may_show_a_return(tmp_path):
+    rows = "u,a,1,5,line,paid\nu,b,1,-5,line,paid\nu,c,1,5,line,refunded\nu,d,-1,-5,return,paid\n"
+    log = saved(tmp_path / "log.csv", f"user,item,qty,amount,type,status\n{rows}")
+    assert read_log(log) == ({"u": [("a", None)]}, {"return": 3})
+    assert read_items(log, where="type=line") == {"u": ["a"]}
+    assert read_items(log, where="type=return") == {"u": ["d"]}
 
 
 def test_where_brings_returns_back_only_by_asking_for_them(tmp_path):

@@ -19,6 +19,18 @@ KITE = [("Red kite", "Toys|Kites")]
         "product_id,category_id,category_code,name\n1,9001,Toys|Kites,Red kite\n",
         "item_id,category,department,title\n1,17,Toys|Kites,Red kite\n",
         "item_id,title,category\n1,,\n1,Red kite,Toys|Kites\n1,Blue kite,Toys\n",
+        json.dumps(
+            {
+                "id": 1,
+                "title": {"en": "Red kite"},
+                "genres": [{"id": 5, "name": "Toys"}, {"id": 6, "name": "Kites"}],
+            }
+        ),
+        "id,title,genres\n1,Red kite,['Toys' 'Kites']\n",
+        "id,title,genres\n1,Red kite,\"[{'id': 5, 'name': 'Toys'}, {'id': 6, 'name': 'Kites'}]\"\n",
+        'id,title,genres\n1,NULL,\\N\n1,Red kite,"{Toys,Kites}"\n',
+        "Handle,Title,Product Category,Variant SKU\nkite,Red kite,Toys|Kites,1\n",
+        "ID,SKU,Name,Categories\n1,KITE-R,Red kite,Toys|Kites\n",
         "item_id,title,category\n1.0,Red kite,Toys|Kites\n",
         "item_id,title,category\n001,Red\N{NO-BREAK SPACE}kite,Toys|Kites\n",
     ],
@@ -34,6 +46,21 @@ def test_a_title_keeps_quotes_that_are_part_of_it(tmp_path):
         "item_id\ttitle\n" + "".join(f"{at}\t{title}\n" for at, title in enumerate(titles)),
     )
     assert [title for title, _ in read_labels(items, list("0123"))] == titles
+
+
+def test_the_ids_are_those_named_as_in_the_log_though_row_numbers_match_too(tmp_path):
+    items = saved(tmp_path / "items.csv", "product_id,sku,title\n1,2,Kite\n2,1,Lamp\n")
+    assert read_labels(items, ["1"], log_column="SKU") == [("Lamp", None)]
+
+
+def test_a_few_row_numbers_that_match_by_chance_do_not_replace_the_ids(tmp_path):
+    items = saved(tmp_path / "items.csv", "row,item_id,title\n1,3,Kite\n2,90,Lamp\n")
+    assert [title for title, _ in read_labels(items, list("12345"))] == [None, None, "Kite", None, None]
+
+
+def test_quotes_escaped_with_a_backslash_are_read_as_spark_wrote_them(tmp_path):
+    items = saved(tmp_path / "items.csv", 'id,title\n1,"A \\"red\\", big kite"\n2,"Disc 12\\""\n3,Mug\n')
+    assert [title for title, _ in read_labels(items, list("123"))] == ['A "red", big kite', 'Disc 12"', "Mug"]
 
 
 def test_an_id_takes_no_label_from_another_that_the_log_keeps_distinct(tmp_path):

@@ -47,5 +47,5 @@ def test_a_tiny_workbook_of_billions_of_cells_is_refused(tmp_path):
     book.active.append(["user", "item"])
     book.active["XFD1048576"] = 1
     book.save(tmp_path / "log.xlsx")
-    with pytest.raises(UserError, match="limit for a workbook"):
+    with pytest.raises(UserError, match=r"Cell limit exceeded.* save its sheet as CSV"):
         read_log(tmp_path / "log.xlsx")

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import zipfile
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -77,6 +78,8 @@ FILES = {
     "spaces.txt": CLEAN.replace(",", " "),
     "padded-quotes.csv": "".join(", ".join(f'"{cell}"' for cell in row) + "\n" for row in [HEADER, *ROWS]),
     "trailing-commas.csv": CLEAN.replace("0\n", "0,\n"),
+    "underlined.csv": CLEAN.replace("timestamp\n", "timestamp\n-------,-------,---------\n"),
+    "formulas.csv": re.sub(r"(?m)^(\d+),", r'="\1",', CLEAN),
     "cells-left-out.csv": CLEAN.replace("timestamp", "timestamp,note"),
     "gzip-with-no-suffix": gzip.compress(CLEAN.encode()),
     "one-file.zip": zipped(**{"export/log.csv": CLEAN, "README.txt": "Hello", "__MACOSX/._log.csv": "x"}),
@@ -165,6 +168,32 @@ def test_a_long_cell_of_many_lines_is_one_cell(tmp_path):
     assert read_items(log) == {"u1": ["a", "b"]}
 
 
+def test_one_line_of_a_cell_may_look_like_a_row(tmp_path):
+    log = saved(tmp_path / "log.csv", 'user,item,note\n1,2,"Hello\nsizes 1,2,3\nbye"\n1,3,x\n')
+    assert read_log(log) == ({"1": [("2", None), ("3", None)]}, {})
+
+
+def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ([], [None, "user", "item"], [None, "u", "a"], [None, None, "b"], [None, None, "c"]):
+        book.active.append(row)
+    book.active.merge_cells("B3:B4")
+    book.save(tmp_path / "log.xlsx")
+    assert read_log(tmp_path / "log.xlsx") == ({"u": [("a", None), ("b", None)]}, {"no_user": 1})
+
+
+def test_days_with_no_events_and_a_readme_do_not_stop_a_folder(tmp_path):
+    contents = {"1.csv": "\n", "2.csv": CLEAN, "3.json": "[]", "4.gz": gzip.compress(b""), "README.md": "Hi"}
+    for name, content in contents.items():
+        saved(tmp_path / name, content)
+    assert read_log(tmp_path) == (EXPECTED, {})
+
+
+def test_words_above_ids_with_digits_are_a_header(tmp_path):
+    log = saved(tmp_path / "log.csv", "Kunde,Artikel\nu1,p1\nu2,p2\n")
+    assert read_items(log, columns="user,item") == {"u1": ["p1"], "u2": ["p2"]}
+
+
 @pytest.mark.parametrize("header", ["userId,movieId,rating\n", "who,what,stars\n", ""])
 def test_stated_columns_replace_a_header_and_never_an_event(tmp_path, header):
     log = saved(tmp_path / "log.csv", f"{header}guest,10,4\n1,11,5\n2,10,3\n")
@@ -212,6 +241,11 @@ def test_ids_that_one_file_writes_as_floats_join_the_others(tmp_path):
         (["user,item\nu,007\nu,008\n", "user,item\nv,7\nv,8\n"], "'007' .* no leading zeros"),
         (["user,item\nu,AB\nu,CD\n", "user,item\nv,ab\nv,cd\n"], "'AB' .* no capital letters"),
         (["user,item\nu,4.00638E+12\n"], "a spreadsheet has rounded"),
+        (['user,item\nu,"1,001"\nu,"1,002"\n', "user,item\nv,1001\nv,1002\n"], "'1,001' .* no marks"),
+        (["user,item,date\nNA,4.00638E+12,01/02/2024\n"], "has rounded.* 'NA' has .* order is ambiguous"),
+        (["user,item,a,b\nNA,i,2024-01-01,2020-01-01\n"], "--time-col.* --null-values"),
+        (["who,item,a,b\nu,i,2024-01-01,2020-01-01\n"], "--user-col.* --time-col"),
+        (["User Name,Email,Product Name\nu,e,i\n"], "columns are: User Name, Email, Product Name"),
         ([workbook(log=[["user", "item"], ["u", 12345678901234567]])], "a spreadsheet has rounded"),
         ([parquet([{"user": "u", "item": 2.0**60}])], "no exact ids"),
         ([zipped(a=CLEAN, b=CLEAN)], r"holds 2 files \(a, b\)"),

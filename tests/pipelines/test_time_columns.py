@@ -27,6 +27,11 @@ def times(tmp_path, header, *rows, **options):
         ("date,seen", "2024-03-14,2024-03-14 10:30", "2024-03-14,2024-03-14 09:05"),
         ("event_date,ms", f"20240314,{int(LATE)}000", f"20240314,{int(EARLY)}000"),
         ("Time,Date", "10:30 AM,03/14/2024", "9:05 AM,03/14/2024"),
+        ("date,hour,minute", "2024-03-14,10,30", "2024-03-14,9,5"),
+        ("year,month,day,hour,minute", "2024,3,14,10,30", "2024,3,14,9,5"),
+        ("order_date", "45365.4375", "45365.378472222"),
+        ("updated_at", "2024-03-14 10:30", "2024-03-14 09:05"),
+        ("time_id", int(LATE), int(EARLY)),
         ("birth_date,t", "1980-01-01,2024-03-14 10:30", "1980-01-01,2024-03-14 09:05"),
         ("order_id,t", "1500000001,2024-03-14 10:30", "1500000002,2024-03-14 09:05"),
         ("timestamp,sent", "2024-03-14 10:30,2024-04-01 10:00:07", "2024-03-14 09:05,2024-04-02 11:00:09"),
@@ -38,6 +43,32 @@ def test_the_finest_column_of_the_events_times_is_found_by_its_values(tmp_path, 
 
 def test_a_year_a_month_and_a_day_make_a_date(tmp_path):
     assert times(tmp_path, "year,month,day", "2024,3,14", "2023,12,1") == [utc(2024, 3, 14), utc(2023, 12, 1)]
+
+
+@pytest.mark.parametrize("dates", [("14032024", "1042024"), ("03142024", "04012024")])
+def test_digits_that_end_with_the_year_are_a_date(tmp_path, dates):
+    assert times(tmp_path, "date", *dates) == [utc(2024, 3, 14), utc(2024, 4, 1)]
+
+
+@pytest.mark.parametrize("values", [("3. Januar 2024", "2. Mai 2023"), ("2024-02", "2024-01")])
+def test_dates_that_cannot_be_read_are_not_overlooked(tmp_path, values):
+    with pytest.raises(UserError, match=r"'gekauft' .* may hold"):
+        times(tmp_path, "gekauft", *values)
+
+
+def test_durations_and_prices_are_no_times(tmp_path):
+    assert times(tmp_path, "watch_time,cents", "30,45000", "20,39900") == [None, None]
+
+
+@pytest.mark.parametrize(("order", "month", "day"), [("day-first", 2, 1), ("month-first", 1, 2)])
+def test_the_remedy_for_an_ambiguous_date_works_and_keeps_its_clock(tmp_path, order, month, day):
+    with pytest.raises(UserError, match=f"--time-format {order}"):
+        times(tmp_path, "date,time", "01.02.24,9:30 PM")
+    assert times(tmp_path, "date,time", "01.02.24,9:30 PM", time_format=order) == [
+        utc(2024, month, day, 21, 30)
+    ]
+    with pytest.raises(UserError, match="write them all in one form"):
+        times(tmp_path, "date", "13.02.24", "02.13.24", time_format=order)
 
 
 def test_two_different_times_are_not_chosen_between(tmp_path):
