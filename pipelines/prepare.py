@@ -15,7 +15,7 @@ from .account import log_account
 from .dataset_folder import dataset_draft, fingerprint, intact, is_dataset_file
 from .inputs import Inputs
 from .options import PrepareOptions
-from .readers.items import open_item_file
+from .readers.items import open_item_file, with_ids_of_log
 from .readers.times import parse_time
 from .runner import Passes
 from .stages.cleaning.rules import clean
@@ -89,6 +89,7 @@ def build_dataset(
         rule, reason, summaries = _choose_split(passes, log, options, new_events)
         _check_enough(log, rule, summaries, min_targets, new_events.test_users if new_events else 1)
 
+        items = items and with_ids_of_log(items, log.item_column, log.first_item_ids)
         write = partial(write_vocabulary, items=items, path=f"{folder}/{VOCABULARY}")
         [vocabulary] = passes.map("vocabulary", [summaries], write)
         if items and not vocabulary["described"]:

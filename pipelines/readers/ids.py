@@ -104,6 +104,8 @@ def check_same_forms(samples: Mapping[str, pa.Array], role: str) -> None:
         plain_ids = remove(ids)
         has_feature = np.asarray(pc.not_equal(ids, plain_ids))[id_of_row]
         in_file_with_it = np.isin(file_of_row, file_of_row[has_feature])
+        if in_file_with_it.all() or not in_file_with_it.any():
+            continue
         # An id that stands beside the others in their own file is a different one, as 7 beside 007 is.
         only_in_others = np.setdiff1d(id_of_row[~in_file_with_it], id_of_row[in_file_with_it])
         twin_of_id = np.asarray(pc.index_in(plain_ids, ids).fill_null(-1))
@@ -113,7 +115,8 @@ def check_same_forms(samples: Mapping[str, pa.Array], role: str) -> None:
             path, twin_path = paths[file_of_row[rows[0]]], paths[file_of_row[np.argmax(id_of_row == twin)]]
             raise UserError(
                 f"The {role} {ids[original].as_py()!r} of {path} looks like {ids[twin].as_py()!r} of "
-                f"{twin_path}, whose ids have no {feature}; export the files again with their ids in one form."
+                f"{twin_path}, whose ids have no {feature}; "
+                "export the files again with their ids in one form."
             )
 
 

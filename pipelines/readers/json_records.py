@@ -96,7 +96,7 @@ class JsonRecords:
 
     paths: list[FieldPath]
     types: list[pa.DataType | None]
-    """Of each field that keeps one type and lies in no list. Left to guess, Arrow takes some ids for dates."""
+    """Of each field that has one type and is in no list. Left to guess, Arrow takes some ids for dates."""
     one_a_line: bool
 
     @classmethod

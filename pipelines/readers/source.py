@@ -35,7 +35,7 @@ _CODECS = {
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _NOT_DATA = re.compile(r"(^|/)([._]|readme|licen[cs]e)|/$", re.IGNORECASE)
 # UTF-16 with no byte-order mark can be all ASCII bytes, but one of its first two is then zero.
-_NOT_ASCII = re.compile(rb"\A.?\0|[\x80-\xff]")
+_NOT_ASCII = re.compile(rb"(\A.?\0|[\x80-\xff])[^\n]{0,4096}\n?")
 
 type OpenFile = Callable[[str], IO[bytes]]
 """A file system, as readers need it: opens a path for reading and seeking."""
@@ -155,14 +155,14 @@ class Source:
             yield chunk if chunk.endswith(b"\n") else chunk + stream.readline(limits.LINE_BYTES)
 
     def _decoded(self, chunks: Iterator[bytes], quiet: bool) -> Iterator[bytes]:
-        """Plain ASCII passes as it is. The first line with anything else shows chardet the encoding."""
+        """The chunks as UTF-8. ASCII needs no decoding, so chardet is asked at the first line that has more.
+
+        It sees that line alone: in a whole chunk, one damaged character would rule out UTF-8.
+        """
         encoding, decode = self.encoding, None
         for number, chunk in enumerate(chunks):
-            if not encoding and (odd := _NOT_ASCII.search(chunk[:2] if chunk.isascii() else chunk)):
-                chunk += next(chunks, b"") if len(chunk) - odd.start() < 4096 else b""
-                start = chunk.rfind(b"\n", 0, odd.start()) + 1
-                line = chunk[max(start, odd.start() - 256) : odd.start() + 4096].partition(b"\n")[0]
-                encoding = encoding_of(line)
+            if not encoding and (line := _NOT_ASCII.search(chunk[:4096] if chunk.isascii() else chunk)):
+                encoding = encoding_of(line[0])
                 if not quiet and not encoding.startswith("utf"):
                     logger.warning("Reading %s as Windows-1252; --encoding names another encoding", self.path)
             if encoding and not codecs.lookup(encoding).name.startswith("utf-8"):

@@ -178,7 +178,7 @@ class TimeReader:
 
 
 def _are_recent_seconds(whole: Ints) -> bool:
-    """The commonest case, which needs no test of each number. From 1.9 billion on, digits can spell a date."""
+    """The commonest case, which needs no further test. From 1.9 billion on, digits can spell a date."""
     return bool(whole.min() > 10**8 and whole.max() < 19 * 10**8)
 
 

@@ -118,10 +118,15 @@ def test_the_size_of_a_block_changes_nothing(tmp_path, name, monkeypatch):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_first_accent_may_come_late_and_at_a_blocks_end(tmp_path, encoding, monkeypatch):
+def test_the_first_accent_may_come_in_a_later_block(tmp_path, encoding, monkeypatch):
     start = "user,item\n" + f"u,{'a' * 100}\n" * 20_000 + "v,Caf"
-    monkeypatch.setattr(source, "BLOCK_BYTES", len(start) + 1)
+    monkeypatch.setattr(source, "BLOCK_BYTES", len(start) // 2 + 20)
     assert read_items(saved(tmp_path / "log.csv", f"{start}é\n".encode(encoding)))["v"] == ["Café"]
+
+
+def test_a_damaged_character_in_an_unused_column_changes_no_id(tmp_path):
+    log = saved(tmp_path / "log.csv", "user,item,note\nu,Café,a\n".encode() + b"u,Tea,cut \xc3\n")
+    assert read_items(log) == {"u": ["Café", "Tea"]}
 
 
 def test_any_other_encoding_can_be_named(tmp_path):
