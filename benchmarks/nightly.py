@@ -95,15 +95,16 @@ def faults(name: str, nights: Nights) -> bool:
     )
     row("clean", "published", "", "", f"{clean:.4f}", 0, "")
 
-    def report(fault: str, outcome: Outcome, may_be_refused: bool = True) -> None:
+    def report(fault: str, outcome: Outcome, repaired: bool = False) -> None:
+        """A repaired log must publish. It trains from nothing, so need not match the warm start's."""
         if outcome.status == "refused":
-            verdicts.append(may_be_refused)
+            verdicts.append(not repaired)
             row(fault, outcome.status, failed(outcome), "", "", "", verdicts[-1])
             return
         found = score(outcome, later, "hr@10")
         phantoms = set(load_release(outcome.release.parent).vocabulary.item_ids.to_pylist()) - real_ids
         dropped = Dataset(str(outcome.release.parents[1] / "final/dataset")).manifest.dropped
-        verdicts.append(found >= 0.98 * clean and not phantoms)
+        verdicts.append((repaired or found >= 0.98 * clean) and not phantoms)
         row(
             fault,
             outcome.status,
@@ -121,9 +122,7 @@ def faults(name: str, nights: Nights) -> bool:
         report(fault, nights.run(damage(log, after), f"fault-{number}", continuing="live"))
     if name == "simulated":
         nights.run(crawler(nights.until(0.85), nights.time_at(0.8)), "crawled")
-        report(
-            "repaired, after the junk ids were published", nights.run(log, "crawled"), may_be_refused=False
-        )
+        report("repaired, after the junk ids were published", nights.run(log, "crawled"), repaired=True)
     return all(verdicts)
 
 

@@ -22,7 +22,7 @@ from . import gate_ids, gate_new_events
 from .gate import Check
 
 _LEAST_VOLUME, _LEAST_HISTORY, _ALL_HISTORY = 0.8, 0.9, 0.99
-_MOST_REPEATS = 1.25
+_MOST_REPEATS = 1.1
 _MOST_LOST_USERS, _MOST_LOST_LINKS = 0.4, 0.1
 _TRIMMED_ITEMS = 20
 
@@ -168,9 +168,10 @@ class LogComparison:
         if not (users := self._ratio(self._now["known_users"], self._live_users)):
             return None
         growth = self._ratio(self._now["known"], self._live_events) / users
+        # Where missing events were filled in, items have gained users, and some more repeats are natural.
         return Check.of(
             "repeats",
-            growth <= _MOST_REPEATS,
+            growth <= _MOST_REPEATS + max(0, users - 1) / 2,
             f"in the live release's period, users repeat items {growth:.2f} times as often as they did",
             "look for an export that is in the log twice",
         )

@@ -63,7 +63,14 @@ def december(log):
     return log.filter(pc.field("timestamp") > DECEMBER + DAY // 2)
 
 
+def many_floods(log, after):
+    """Over 1% of the users, so that the 99th percentile is a flood's."""
+    rows = np.arange(40 * 3_000)
+    return with_rows(log, (rows % 40).astype(str), log["item_id"].take(rows % len(log)), after + rows)
+
+
 JUNK = {
+    "many floods": (many_floods, "flooding_user"),
     "a flood": (flood, "flooding_user"),
     "a small flood": (lambda log, after: flood(log, after, 1_500), "flooding_user"),
     "a crowd": (crowd, "scripted_user"),

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from shortlist.core.arrays import Bools
+from shortlist.core.histogram import Histogram
 from shortlist.pipelines.runner import Passes
 from shortlist.pipelines.stages.ingest import Log
 from shortlist.pipelines.stages.sequences import Sequences
@@ -15,7 +16,7 @@ from shortlist.pipelines.stages.sequences import Sequences
 from .survey import FEWEST_USERS, Selector, Survey
 
 _USUAL = 0.99
-_FAR_BEYOND = 20
+_FAR_BEYOND, _JUMP = 20, 10
 _ALWAYS_ALLOWED_EVENTS, _ALWAYS_ALLOWED_REPEATS = 1_000, 50
 _LARGE_SHARE, _BEYOND_IF_LARGE = 0.1, 5
 """An account with this share of the whole log is a flood at a smaller multiple."""
@@ -24,12 +25,22 @@ _LARGE_SHARE, _BEYOND_IF_LARGE = 0.1, 5
 def flooding_users(_: Passes, log: Log, survey: Survey) -> Selector | None:
     """Selects every event of a user whose history is far longer than nearly all others."""
     lengths = survey.history_lengths
-    usual = lengths.quantile(_USUAL)
+    usual = _usual_length(lengths)
     limit = np.clip(_LARGE_SHARE * log.kept, _BEYOND_IF_LARGE * usual, _FAR_BEYOND * usual)
     limit = max(_ALWAYS_ALLOWED_EVENTS, int(limit))
     if lengths.total < FEWEST_USERS or lengths.values[-1] <= limit:
         return None
     return partial(_of_longer_histories, limit=limit)
+
+
+def _usual_length(lengths: Histogram) -> int:
+    """The 99th percentile, or the last length before a jump, if floods are so many as to reach it.
+
+    Real users come in every length. A jump is a tenfold gap between the lengths of the top tenth of users.
+    """
+    values = lengths.values
+    jumps = (values[1:] > _JUMP * values[:-1]) & (values[:-1] >= lengths.quantile(0.9))
+    return int(values[:-1][jumps].min(initial=lengths.quantile(_USUAL)))
 
 
 def _of_longer_histories(sequences: Sequences, limit: int) -> Bools:

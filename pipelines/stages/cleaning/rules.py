@@ -39,8 +39,9 @@ def clean(passes: Passes, log: Log, options: PrepareOptions) -> tuple[Log, Surve
     survey = Survey.of(passes, log)
     for reason, rule in _RULES.items():
         while (selector := rule(passes, log, survey)) is not None:
-            log = _set_aside(passes, log, reason, selector)
-            survey = Survey.of(passes, log)
+            if (cleaner := _set_aside(passes, log, reason, selector)) is log:
+                break
+            log, survey = cleaner, Survey.of(passes, cleaner)
     surveyed = log.kept
     if options.min_item_events > 1:
         log = _set_aside(passes, log, "rare_item", rare_items(passes, log, options.min_item_events))
@@ -50,6 +51,7 @@ def clean(passes: Passes, log: Log, options: PrepareOptions) -> tuple[Log, Surve
 
 
 def _set_aside(passes: Passes, log: Log, reason: str, selector: Selector) -> Log:
+    """Returns `log` itself if nothing is selected."""
     rewrite = partial(_rewrite_partition, selector=selector, timed=log.timed)
     results = passes.map(f"{reason}-{log.kept}", log.partitions, rewrite)
     if not (partitions := [result["path"] for result in results if result["path"]]):
