@@ -23,7 +23,7 @@ from shortlist.core.vocabulary import Vocabulary
 from .categories import Categories
 from .index.choice import FLAT, IndexReport, choose_index
 from .index.faiss_index import FaissIndex, save_flat
-from .release_store import ReleaseManifest, no_release, numbers, verified
+from .release_store import ReleaseManifest, newest_first, no_release, verified
 from .retrieval.blend import Blend
 from .retrieval.catalogue import Catalogue
 from .retrieval.filters import Allowed
@@ -149,7 +149,7 @@ def open_release(
 def live_release(releases: Path) -> tuple[Path, ReleaseManifest]:
     """The folder and manifest of the highest-numbered release whose checksums are right."""
     refusals = []
-    for folder in (releases / str(number) for number in reversed(numbers(releases))):
+    for folder in newest_first(releases):
         try:
             manifest = verified(folder)
         except UserError as error:

@@ -64,6 +64,11 @@ def numbers(releases: Path) -> list[int]:
     return sorted(int(name) for name in names if name.isdecimal() and name == str(int(name)))
 
 
+def newest_first(releases: Path) -> list[Path]:
+    """The numbered folders, sound or not."""
+    return [releases / str(number) for number in reversed(numbers(releases))]
+
+
 def no_release(releases: Path) -> UserError:
     return UserError(
         f"{releases} holds no release; name the folder of numbered releases, such as DIR/releases."
@@ -72,8 +77,7 @@ def no_release(releases: Path) -> UserError:
 
 def check_output(releases: Path) -> None:
     """Refuses a folder that holds something, but no release."""
-    folders = (releases / str(number) for number in numbers(releases))
-    if entries(releases, "releases") and not any(map(ReleaseManifest.marks, folders)):
+    if entries(releases, "releases") and not any(map(ReleaseManifest.marks, newest_first(releases))):
         raise occupied(releases, "releases")
 
 
@@ -105,7 +109,7 @@ def verified(folder: Path) -> ReleaseManifest:
 
 def older_than_newest(releases: Path, keep: int) -> list[Path]:
     """The releases that come before the newest `keep` sound ones."""
-    folders = [releases / str(number) for number in numbers(releases)]
+    folders = newest_first(releases)[::-1]
     while len(folders) > keep > 0:
         with suppress(UserError):
             verified(folders.pop())

@@ -6,7 +6,6 @@ import os
 import socket
 import tempfile
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shortlist.core.environment import cores, process_is_claimed
@@ -76,7 +75,7 @@ def serve(
         raise UserError("--workers, --queue and --deadline must be above 0, and --deadline under an hour.")
     token = _checked_token(token) if auth else None
     # A worker cannot report a mistake in one sentence, so all that it will read is tried here first.
-    folder, blocked = local_path(releases), Path(blocklist) if blocklist else None
+    folder, blocked = local_path(releases), local_path(blocklist) if blocklist else None
     live = verify_live_release(folder)
     settings, manifest = Settings(folder, blocked, tf_serving, deadline, queue, token, live), live.manifest
     if tf_serving:

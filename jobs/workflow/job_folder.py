@@ -155,8 +155,8 @@ class JobFolder:
     def published(self, job: str, live: ReleaseManifest) -> Origin | None:
         """The origin of this job's release, if it is live or was rolled back. It is not published again."""
         manifests = [live]
-        for number in reversed(release_store.numbers(self.releases)):
-            if manifests[-1].copy_of and ReleaseManifest.marks(folder := self.releases / str(number)):
+        for folder in release_store.newest_first(self.releases):
+            if manifests[-1].copy_of and ReleaseManifest.marks(folder):
                 manifests.append(ReleaseManifest.load(folder))
         origins = (manifest.origin for manifest in reversed(manifests) if manifest.origin)
         return next((origin for origin in origins if origin.job == job), None)

@@ -16,7 +16,7 @@ from shortlist.serving.answers import Request, answer, similar
 from shortlist.serving.blocklist import WatchedBlocklist, unblocked
 from shortlist.serving.encoders.tf_serving import TfServing
 from shortlist.serving.release import Release, in_process, live_release, open_release
-from shortlist.serving.release_store import ReleaseManifest, numbers, verified
+from shortlist.serving.release_store import ReleaseManifest, newest_first, verified
 from shortlist.serving.stamps import Stamp, stamp_of
 
 from .metrics import Metrics
@@ -46,7 +46,7 @@ def _folder_stamp(folder: Path) -> Stamp:
 def verify_live_release(releases: Path) -> VerifiedRelease:
     """`live_release`, in a form that saves each worker from hashing the same files again."""
     # The stamps are taken first, so that a file which changes during the hashing is noticed later.
-    stamps = {str(number): _folder_stamp(releases / str(number)) for number in numbers(releases)}
+    stamps = {folder.name: _folder_stamp(folder) for folder in newest_first(releases)}
     folder, manifest = live_release(releases)
     return VerifiedRelease(folder, manifest, stamps.get(folder.name, []))
 
@@ -104,7 +104,7 @@ class Watcher:
             # A loaded SavedModel has reference cycles, so only a full collection frees an old release.
             self._collect_at = math.inf
             gc.collect()
-        folders = [self._releases / str(number) for number in reversed(numbers(self._releases))]
+        folders = newest_first(self._releases)
         for folder in folders:
             if self._live == (folder, stamp_of(folder / MANIFEST)) or self._try_release(folder):
                 break
