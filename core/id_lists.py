@@ -19,6 +19,8 @@ from .text import read_text
 
 type Role = Literal["user", "item"]
 
+_QUOTED_LATER_CELL = re.compile(r'(?<=[,;\t])"(?:[^"]++|"")*+"(?![^,;\t\r\n])')
+"""Such a cell, a remark for instance, may go on for several lines."""
 _HEADER_LINES = 20
 _LONGEST_LINE = 100_000
 """Characters that a row is parsed up to, which is within the `csv` module's limit for a cell."""
@@ -32,10 +34,12 @@ def read_id_lines(path: Path, role: Role = "item", column: str | None = None) ->
         role: Whose ids they are, which decides the column that is taken from a table.
         column: The name of that column, if it may be an unusual one.
     """
-    text = read_text(path)
+    # Files that were joined end to end keep their byte-order marks.
+    text = read_text(path).replace("\ufeff", "")
     if "\0" in text:
         raise UserError(f"{path} is not a text file; save it as plain text or CSV, with one id a line.")
-    lines = [line for line in map(str.strip, re.split(r"[\r\n]", text)) if line.strip(",;\t ")]
+    unwrapped = _QUOTED_LATER_CELL.sub(lambda cell: re.sub(r"[\r\n]+", " ", cell[0]), text)
+    lines = [line for line in map(str.strip, re.split(r"[\r\n]", unwrapped)) if line.strip(",;\t ")]
     names = [*([plain(column)] if column else []), *USUAL_NAMES[role].split(), "id"]
     if (records := _json_records(text, lines)) is not None:
         return [_id_in_record(record, names, path) for record in records]

@@ -10,6 +10,7 @@ from shortlist.core.errors import UserError
 from shortlist.core.text import read_text
 from shortlist.jobs.paths import PathLike
 from shortlist.models.config import DEFAULT_MODEL, TrainConfig
+from shortlist.models.registry import BUILT_IN
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, str | None]:
@@ -26,7 +27,7 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, str | None]:
 def _read_file(path: PathLike) -> dict[str, Any]:
     try:
         # The base loader leaves values as text, so `off` and `1e-3` mean what they do after --set.
-        settings = yaml.load(read_text(Path(path)), yaml.BaseLoader) or {}
+        settings = yaml.load(read_text(Path(path)).replace("\N{NO-BREAK SPACE}", " "), yaml.BaseLoader) or {}
     except yaml.YAMLError as error:
         raise UserError(
             f"{path} cannot be read ({' '.join(str(error).split())}); give a YAML or JSON file."
@@ -58,6 +59,8 @@ def resolve_config(
     chosen = chosen_settings(config, settings) | {
         key: value for key, value in named.items() if value is not None
     }
+    if str(chosen.get("model")).lower() in BUILT_IN:
+        chosen["model"] = chosen["model"].lower()
     if inherited and not inherited.is_built_in and "model" not in chosen:
         # Importing a module runs it, so a name that comes from a stored run is never imported unasked.
         raise UserError(

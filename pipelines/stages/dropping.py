@@ -31,6 +31,8 @@ _FEW_PATTERNS = 5
 def without_listed(passes: Passes, log: Log, lists: Iterable[DropList]) -> Log:
     """The log without the events of the listed ids. They are counted as dropped."""
     for listed in lists:
+        if listed.path and not listed.lines:
+            logger.warning("%s lists no %s", listed.path, listed.role)
         if listed.keys:
             log = _without(passes, log, listed)
     return log

@@ -65,9 +65,7 @@ def inputs(shop, job, tmp_path_factory):
     }
     invoices = events.merge(products).rename(columns=names)
     invoices.assign(InvoiceNo=invoices.index // 4, Quantity=1).to_csv(folder / "invoices.csv.gz", index=False)
-    ratings = (
-        f"{user}::{item}::5::{time.timestamp():.0f}\n" for user, item, time in events.itertuples(False)
-    )
+    ratings = (f"{user}::{item}::5::{time}\n" for user, item, time in events.itertuples(False))
     (folder / "ratings.dat").write_text("".join(ratings))
     (folder / "movies.dat").write_text("".join("::".join(row) + "\n" for row in products.itertuples(False)))
     (folder / "out-of-stock.txt").write_text("sku-1\n")

@@ -29,6 +29,7 @@ def remaining(folder, content, users=USERS, encoding="utf-8", **options):
         ",user_id\n7,501\n503,502\n",
         "Erasure requests\n\nCustomer ID\tasked\n501\t7\n502\t2026-01-01\n",
         "# asked in March\n501\n502\n999\n",
+        'user_id,remark\n501,"asked twice, as did\n503"\n502,\n',
         "[501, 502]",
         '{"users": ["501", "502"]}',
         '{"ticket": 7, "user_id": 501}\n{"ticket": 503, "user_id": 502}\n',
