@@ -77,20 +77,24 @@ class Delimited:
     ) -> Iterator[list[pa.Array]]:
         # A sample takes every column, and leaves the faults of the rows to the pass that reads them all.
         is_sample = size is not None
-        tidier = _tidier(source.path, self.separator, self.width, 1 if is_sample else max(positions) + 1)
+        needed = max(positions) + 1
+        tidier = _tidier(source.path, self.separator, self.width, 1 if is_sample else needed)
         unfinished = b""
         for chunk in chain(self._body(source, size), [None]):
             if chunk is None and unfinished and source.stop is not None:
                 raise UserError(f"A quoted cell of {source.path} crosses byte {source.stop}; read it whole.")
             text = unfinished + _with_one_byte_separator(chunk or b"", self.separator)
-            columns = (
-                self._parse(text, positions, lenient=is_sample) if tidier.has_standard_quotes(text) else None
-            )
+            columns = None
+            if tidier.has_standard_quotes(text):
+                # Some programs end every row with a separator, and others leave out the last cells.
+                width = len(tidier.split_row(text)[0])
+                width = width if needed <= width <= self.width + 1 and width > 1 else self.width
+                columns = self._parse(text, positions, is_sample, width)
             if columns is None:
                 # An open quote with no end in reach is a stray one.
                 is_last = chunk is None or len(unfinished) > limits.LINE_BYTES
                 text, unfinished = tidier.tidy(text, is_last)
-                columns = self._parse(text, positions, lenient=is_sample)
+                columns = self._parse(text, positions, is_sample, self.width)
             else:
                 unfinished = b""
             if columns:
@@ -105,12 +109,15 @@ class Delimited:
         if left and source.stop is not None:
             raise UserError(f"The header of {source.path} crosses byte {source.stop}; read a longer range.")
 
-    def _parse(self, text: bytes, positions: Sequence[int], lenient: bool) -> list[pa.Array] | None:
-        """The columns, or `None` if some row has another number of cells."""
+    def _parse(
+        self, text: bytes, positions: Sequence[int], lenient: bool, width: int
+    ) -> list[pa.Array] | None:
+        """The columns, or `None` if some row does not have `width` cells, or fills one that has no header."""
         if not text or text.isspace():
             return []
-        quoting, names = _is_one_byte(self.separator), list(map(str, range(self.width)))
-        wanted = [names[position] for position in set(positions)]
+        quoting, names = _is_one_byte(self.separator), list(map(str, range(width)))
+        unnamed = names[self.width :]
+        wanted = [names[position] for position in set(positions)] + unnamed
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(text),
@@ -127,6 +134,8 @@ class Delimited:
         except pa.ArrowInvalid as error:
             if "Expected" not in str(error):
                 raise
+            return None
+        if any(pc.max(pc.binary_length(table[name])).as_py() for name in unnamed):
             return None
         columns = [table[str(position)].combine_chunks() for position in positions]
         return [_readable(column) if lenient else column.cast(pa.string()) for column in columns]

@@ -39,6 +39,11 @@ def _records(path: str, chunks: Iterator[str], lines: int = 1) -> Iterator[tuple
             if not isinstance(record, dict):
                 line = lines + text.count("\n", 0, start)
                 raise UserError(f"The text on line {line} of {path} is no JSON object; correct or remove it.")
+            if text.count(",", start, position) > limits.JSON_VALUES:
+                raise UserError(
+                    f"{path} has an object of over {limits.JSON_VALUES:,} values, which is the limit; "
+                    "write one event a line."
+                )
             yield record, position - start
         position = start if between else position
         lines, text = lines + text.count("\n", 0, position), text[position:]

@@ -2,6 +2,8 @@
 
 LINE_BYTES = 32 << 20
 """Of one row of text, or one JSON record."""
+JSON_VALUES = 5_000_000
+"""In one record. Each becomes a Python object, which takes far more than its text."""
 COLUMNS = 5_000
 ID_BYTES = 4_096
 USER_EVENTS = 5_000_000

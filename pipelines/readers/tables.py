@@ -43,6 +43,10 @@ def reading(path: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise UserError(f"{path} needs more memory than there is; split it into smaller files.") from None
+    except RecursionError:
+        raise UserError(
+            f"{path} has fields nested hundreds deep; write one flat object for each event."
+        ) from None
     except (
         pa.ArrowException,
         OSError,

@@ -42,6 +42,15 @@ def test_an_endless_line_is_refused(tmp_path, start, monkeypatch):
         read_log(saved(tmp_path / "log", start + "a" * (4 << 20)))
 
 
+def test_json_that_is_too_deep_or_has_too_many_values_in_a_record_is_refused(tmp_path, monkeypatch):
+    start = '{"user": "u", "item": '
+    with pytest.raises(UserError, match="nested hundreds deep"):
+        read_log(saved(tmp_path / "deep.json", start + '{"a": ' * 2_000 + "1" + "}" * 2_001))
+    monkeypatch.setattr(limits, "JSON_VALUES", 100)
+    with pytest.raises(UserError, match="over 100 values"):
+        read_log(saved(tmp_path / "long.json", f"{start}{list(range(200))}}}"))
+
+
 def test_a_tiny_workbook_of_billions_of_cells_is_refused(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["user", "item"])

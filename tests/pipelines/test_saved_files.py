@@ -245,6 +245,7 @@ def test_ids_that_one_file_writes_as_floats_join_the_others(tmp_path):
     [
         (["user,item\nu,007\nu,008\n", "user,item\nv,7\nv,8\n"], "'007' .* no leading zeros"),
         (["user,item\nu,AB\nu,CD\n", "user,item\nv,ab\nv,cd\n"], "'AB' .* no capital letters"),
+        (["user,item\nu,a,\nu,tea,green\n"], "'u,tea,green' .* does not have 2 cells"),
         (["user,item\nu,4.00638E+12\n"], "a spreadsheet has rounded"),
         (['user,item\nu,"1,001"\nu,"1,002"\n', "user,item\nv,1001\nv,1002\n"], "'1,001' .* no marks"),
         (["user,item,date\nNA,4.00638E+12,01/02/2024\n"], "has rounded.* 'NA' has .* order is ambiguous"),
