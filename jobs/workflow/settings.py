@@ -59,8 +59,8 @@ def resolve_config(
     chosen = chosen_settings(config, settings) | {
         key: value for key, value in named.items() if value is not None
     }
-    if str(chosen.get("model")).lower() in BUILT_IN:
-        chosen["model"] = chosen["model"].lower()
+    if (name := str(chosen.get("model")).lower()) in BUILT_IN:
+        chosen["model"] = name
     if inherited and not inherited.is_built_in and "model" not in chosen:
         # Importing a module runs it, so a name that comes from a stored run is never imported unasked.
         raise UserError(
