@@ -57,8 +57,8 @@ def first_lines(source: Source) -> list[bytes]:
 
 
 def split_line(line: bytes, separator: str) -> list[str]:
-    """The cells of one line, without their padding. No cells if the line is too wide to be a header."""
-    if line.count(separator.encode()) >= limits.COLUMNS:
+    """The cells of one line, without their padding. No cells if the line is too long to be a header."""
+    if len(line) > SAMPLE_BYTES // 4 or line.count(separator.encode()) >= limits.COLUMNS:
         return []
     cells, _ = _tidier("", separator).split_row(_with_one_byte_separator(line.strip(b" "), separator))
     return [cell.decode(errors="replace").strip() for cell in cells]

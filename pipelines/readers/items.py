@@ -30,6 +30,7 @@ LABELS = ("title", "category")
 # What programs write for a missing label. "None" and "Unknown" may be real ones.
 _NO_LABEL = ("", "NULL", "null", "\\N", "NaN", "nan", "<NA>", "#N/A")
 _QUOTED = "|".join(rf"{mark}((?:[^{mark}\\]|\\.)*){mark}" for mark in "'\"")
+_LONGEST_LIST = 10_000
 _PART_NAME = re.compile(r"^(?!(item|product|movie|book)s?\.).*\.name$", re.IGNORECASE)
 """A field such as `brand.name`, which is not the item's own name."""
 
@@ -185,6 +186,8 @@ def _category_lists(labels: pa.Array, items: Table) -> pa.Array:
 
 def _printed_list(text: str) -> str | None:
     """Python prints `['Toys', 'Kites']`, NumPy leaves out the comma, and PostgreSQL writes `{Toys,Kites}`."""
+    if len(text) > _LONGEST_LIST:
+        return text
     if re.fullmatch(r"\{[^:]*\}", text):
         names = next(csv.reader([text[1:-1].replace("\n", " ")]), [])
     elif re.fullmatch(r"""\[[\[{\s]*(['"].*)?\]""", text, re.DOTALL):

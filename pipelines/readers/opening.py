@@ -10,6 +10,7 @@ from shortlist.core.column_names import plain
 from shortlist.core.errors import UserError
 from shortlist.pipelines.memory import table_named
 
+from . import limits
 from .columnar import Columnar
 from .columns import ColumnChoice, find_columns, usual_positions
 from .delimited import HEADER_LINES, SEPARATORS, SPACES, Delimited, SequenceLines, first_lines, split_line
@@ -165,6 +166,10 @@ def _readings(source: Source, layout: Layout) -> Iterator[Table]:
         yield Table(source, reader, list(map(name_of, reader.paths)))
         return
     lines = first_lines(source)
+    if form != "sequences" and any(lines[0].count(mark.encode()) >= limits.COLUMNS for mark in SEPARATORS):
+        raise UserError(
+            f"{source.path} has over {limits.COLUMNS:,} columns, which is the limit; write one event a row."
+        )
     if form == "sequences":
         separator = layout.separators[0] if len(layout.separators) == 1 else SPACES
         yield Table(source, SequenceLines(separator), ["user", "item"])

@@ -51,6 +51,11 @@ def test_json_that_is_too_deep_or_has_too_many_values_in_a_record_is_refused(tmp
         read_log(saved(tmp_path / "long.json", f"{start}{list(range(200))}}}"))
 
 
+def test_a_file_of_too_many_columns_is_refused_for_that(tmp_path):
+    with pytest.raises(UserError, match="over 5,000 columns"):
+        read_log(saved(tmp_path / "log.csv", "user,item" + ",c" * 5_000 + "\n"))
+
+
 def test_a_tiny_workbook_of_billions_of_cells_is_refused(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["user", "item"])
