@@ -36,7 +36,7 @@ PATIENCE, MAX_EPOCHS = 3, 30
 
 def write_peer_input(dataset: Dataset, cases: Cases, work: str) -> None:
     [path] = dataset.record_paths
-    users = Ragged.from_lists(next(iter(read_shard(path)))["item_index"].to_list())
+    users, _ = read_shard(path)
     starts = users.offsets[users.rows]
     at = np.flatnonzero(np.arange(len(starts)) > starts)
     np.savez(

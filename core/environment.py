@@ -58,17 +58,19 @@ def tensorflow_files() -> Iterator[None]:
 
     try:
         yield
-    except tf.errors.DataLossError as error:
-        cause = error.message.strip().splitlines()[-1][:200]
-        raise UserError(f"A TFRecord file is damaged ({cause}); prepare the dataset again.") from None
     except tf.errors.OpError as error:
+        # A failure in the sampler's threads arrives as text: its class, message and traceback.
+        message = error.message.partition("\nTraceback")[0].strip()
+        if isinstance(error, tf.errors.DataLossError) or "DataLossError" in message:
+            cause = re.sub(r".*}}|\[Op:.*", "", message.splitlines()[-1]).strip()[:200]
+            raise UserError(f"A TFRecord file is damaged ({cause}); prepare the dataset again.") from None
         # TensorFlow has one class for a full disk and for exhausted memory. Only the text differs.
-        if re.search(r"\bOOM\b|[Oo]ut of memory|bad_alloc|[Ff]ailed to allocate", error.message):
+        if re.search(r"\bOOM\b|[Oo]ut of memory|bad_alloc|[Ff]ailed to allocate|MemoryError", message):
             raise MemoryError from None
-        number = next((code for code in errno.errorcode if os.strerror(code) in error.message), None)
+        number = next((code for code in errno.errorcode if os.strerror(code) in message), None)
         if number is not None:
-            raise OSError(number, error.message) from None
-        raise OSError(error.message) from None
+            raise OSError(number, message) from None
+        raise OSError(message) from None
 
 
 @contextmanager

@@ -5,9 +5,11 @@ import os
 import numpy as np
 import tensorflow as tf
 
+from shortlist.core.arrays import Ints
 from shortlist.core.dataset import Dataset, Graph
 from shortlist.core.environment import tensorflow_files
 from shortlist.core.histories import Histories
+from shortlist.core.ragged import Ragged
 
 
 def _read(path: str) -> bytes:
@@ -50,11 +52,14 @@ def without_autotuning(elements: tf.data.Dataset) -> tf.data.Dataset:
     return elements.with_options(options)
 
 
-def read_shard(path: tf.Tensor) -> tf.data.Dataset:
-    """One element: the shard's `item_index` and `time`, each ragged [users, events]."""
+def read_shard(path: str) -> tuple[Ragged, Ints]:
+    """Each user's item indices, and the time of each of those events."""
     features = dict.fromkeys(("item_index", "time"), tf.io.RaggedFeature(tf.int64))
-    records = tf.data.TFRecordDataset(path, buffer_size=1 << 22).batch(2**31 - 1, name="whole_shard")
-    return records.map(lambda serialized: tf.io.parse_example(serialized, features))
+    with tf.device("CPU"):
+        records = tf.data.TFRecordDataset(path, buffer_size=1 << 22).batch(2**31 - 1, name="whole_shard")
+        users = tf.io.parse_example(next(iter(without_autotuning(records))), features)
+    items = users["item_index"]
+    return Ragged(items.values.numpy(), items.row_splits.numpy()), users["time"].values.numpy()
 
 
 def training_histories(dataset: Dataset, users: int) -> Histories:

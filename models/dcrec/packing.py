@@ -4,18 +4,24 @@ The users of a shard are laid end to end in a random order, and that line is cut
 therefore full, whatever the lengths. A history that is cut by a row's end continues as a new history.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
+from shortlist.core.arrays import Floats, Ints
+from shortlist.core.ragged import Ragged
 from shortlist.models.inputs.data import TrainingData
-from shortlist.models.inputs.sampling import Events, Sampler, Stream
+from shortlist.models.inputs.events import Events
+from shortlist.models.inputs.sampling import Sampler
 from shortlist.models.layers.transformer import causal_mask
-from shortlist.models.training.row_optimizers import touched_rows
 
 from .config import DCRecConfig
+from .own_edges import OwnEdges
 from .propagation import ItemGraph
-from .walks import Mixture, OwnEdges, Walker, co_interaction_mixture, transition_mixture
+from .walks import Mixture, Walker, Walks, co_interaction_mixture, transition_mixture
 
 
 class PackedBatch(NamedTuple):
@@ -58,9 +64,10 @@ def negatives_in_history(batch: PackedBatch) -> tf.Tensor:
 
 class _Shard(NamedTuple):
     events: Events
-    inputs: tf.Tensor
-    """For each user, how many events have a later moment to predict."""
-    own: tuple[OwnEdges, ...]
+    starts: Ints
+    ends: Ints
+    """For each user, the span of the events that have a later moment to predict."""
+    own: OwnEdges | None
 
 
 class PackedSampler(Sampler[DCRecConfig]):
@@ -69,59 +76,52 @@ class PackedSampler(Sampler[DCRecConfig]):
         self._walkers = [Walker(graph) for graph in graphs]
 
     def indexed(self, events: Events) -> _Shard:
-        inputs = tf.math.segment_sum(tf.cast(events.moment_end < events.user_end, tf.int32), events.user)
-        return _Shard(events, inputs, (OwnEdges.of(events, self.item_count),) if self._walkers else ())
+        starts = np.flatnonzero(events.user_start == np.arange(len(events.item)))
+        ends = events.moment_start[events.user_end[starts] - 1]
+        return _Shard(events, starts, ends, OwnEdges(events, self.item_count) if self._walkers else None)
 
-    def examples(self, shard: _Shard, count: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        order = tf.random.experimental.stateless_shuffle(
-            tf.range(tf.size(shard.inputs)), self.seed(Stream.ORDER, step)
+    def examples(self, shard: _Shard, count: int, rng: np.random.Generator) -> Ints:
+        order, position = (
+            rng.permutation(len(shard.starts)),
+            np.arange(len(shard.events.item), dtype=np.int32),
         )
-        starts = tf.gather(tf.math.segment_min(shard.events.user_start, shard.events.user), order)
-        line = tf.ragged.range(starts, starts + tf.gather(shard.inputs, order)).values
-        return tf.gather(line, tf.range(count) % tf.size(line, tf.int64))
+        return np.resize(Ragged.from_spans(position, shard.starts[order], shard.ends[order]).values, count)
 
-    def batch(
-        self, shard: _Shard, examples: tf.Tensor, first_event: tf.Tensor, step: tf.Tensor
-    ) -> PackedBatch:
-        config, events, size = self.config, shard.events, self.config.targets_per_step
-        in_rows = tf.reshape(examples, [-1, config.history])
-        position = tf.minimum(in_rows - tf.gather(events.user_start, in_rows), tf.range(config.history))
+    def chunk(self, shard: _Shard, examples: Ints, first_event: int, rng: np.random.Generator) -> PackedBatch:
+        config, events, steps = self.config, shard.events, len(examples)
+        in_rows = examples.reshape(steps, -1, config.history)
+        position = np.minimum(in_rows - events.user_start[in_rows], np.arange(config.history, dtype=np.int32))
 
         # The target comes from after the position's moment, so no item of its basket is in its history.
-        first = tf.gather(events.moment_end, examples)
-        end = tf.minimum(first + config.lookahead, tf.gather(events.user_end, examples))
-        reach = tf.cast(tf.maximum(end, tf.gather(events.moment_end, first)) - first, tf.float64)
-        target = tf.gather(
-            events.item, first + tf.cast(reach * self.uniform([size], Stream.LOOKAHEAD, step), tf.int32)
-        )
+        first = events.moment_end[examples]
+        end = np.minimum(first + config.lookahead, events.user_end[examples])
+        target = events.item[rng.integers(first, np.maximum(end, events.moment_end[first]))]
 
-        mixtures = self._mixtures(shard, examples, step) if self._walkers else []
-        named = [tf.gather(events.item, in_rows), target, self.negatives(step)]
+        named = [events.item[in_rows], target, self.negatives(steps, rng)]
+        dropout_seed = rng.integers(2**31, size=steps, dtype=np.int32)
+        normal = -np.sort(rng.standard_normal(examples.shape, np.float32))
+        # The walks are drawn last, so that the rest of a batch is the same with and without graph views.
+        mixtures = self._mixtures(shard.own, examples, rng) if shard.own else []
         trained = [mixture.items for mixture in mixtures if config.train_neighbours]
-        rows, (history, target, negatives, *trained) = touched_rows(self.item_count, [*named, *trained])
+        rows, log_q, (history, target, negatives, *trained) = self.renamed([*named, *trained])
         for at, items in enumerate(trained):
             mixtures[at] = mixtures[at]._replace(items=items)
         return PackedBatch(
-            rows,
-            history,
-            position,
-            target,
-            negatives,
-            self.log_q(rows),
-            dropout_seed=tf.cast(self.uniform([], Stream.DROPOUT, step) * 2**31, tf.int32),
-            normal=tf.math.top_k(
-                tf.random.stateless_normal([size], self.seed(Stream.NORMAL, step)), size
-            ).values,
-            mixtures=tuple(mixtures),
+            rows, history, position, target, negatives, log_q, dropout_seed, normal, tuple(mixtures)
         )
 
-    def _mixtures(self, shard: _Shard, examples: tf.Tensor, step: tf.Tensor) -> list[Mixture]:
-        config, [own], (transition, co_interaction) = self.config, shard.own, self._walkers
-        item, user = tf.gather(shard.events.item, examples), tf.gather(shard.events.user, examples)
-        uniform = self.uniform([5, config.targets_per_step, config.fan_out], Stream.WALKS, step)
-        by_transition = transition.walk(item, uniform[:3], own.transition_count(user, self.item_count))
-        by_co_interaction = co_interaction.walk(item, uniform[3:], own.co_count(user, self.item_count))
+    def _mixtures(self, own: OwnEdges, examples: Ints, rng: np.random.Generator) -> list[Mixture]:
+        config, (transition, co_interaction) = self.config, self._walkers
+        flat = examples.ravel()
+        item = own.events.item[flat]
+
+        def walks(walker: Walker, steps: int, own_count: Callable[..., Floats]) -> Walks:
+            return walker.walk(item, rng.random((len(flat), steps, config.fan_out)), partial(own_count, flat))
+
+        mixtures = (
+            transition_mixture(walks(transition, 3, own.transitions)),
+            co_interaction_mixture(walks(co_interaction, 2, own.co_interactions), config.hide_own_edges),
+        )
         return [
-            transition_mixture(item, by_transition),
-            co_interaction_mixture(by_co_interaction, config.hide_own_edges),
+            Mixture(*(part.reshape(*examples.shape, *part.shape[1:]) for part in each)) for each in mixtures
         ]

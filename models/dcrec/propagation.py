@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from shortlist.core.arrays import Floats
-from shortlist.core.ragged import Ragged
 from shortlist.models.inputs.data import TrainingData
 
 HOP_SHARES = (4 / 3, 1 / 3, 1 / 3)
@@ -29,19 +28,6 @@ class ItemGraph:
         counts, scale = self.counts, self.counts.sum(axis=1) ** -0.5
         weights = counts.data * np.repeat(scale, np.diff(counts.indptr)) * scale[counts.indices]
         return sparse.csr_array((weights, counts.indices, counts.indptr), counts.shape)
-
-    @property
-    def cumulative_chance(self) -> Floats:
-        """For each edge, its row's index plus the share of the row's weight up to and including the edge.
-
-        The values rise through the whole array, so one binary search draws an edge from any row.
-        """
-        edges = self.normalised
-        total = np.cumsum(edges.data, dtype=np.float64)
-        ends = total[edges.indptr[1:] - 1]
-        starts, row = np.concatenate([[0], ends[:-1]]), Ragged(edges.indices, edges.indptr).rows
-        chance: Floats = row + (total - starts[row]) / (ends - starts)[row]
-        return chance
 
     def propagated(self, embeddings: Floats) -> Floats:
         """[items, d] E + mean(E, PE, PPE)."""

@@ -8,16 +8,18 @@ estimate of P^k E. Every view is a weighted sum of the embeddings along an item'
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import tensorflow as tf
 
-from shortlist.core.dataset import BASKET_EVENTS
-from shortlist.models.inputs.sampling import Events
+from shortlist.core.arrays import Floats, Ints
+from shortlist.models.inputs.alias import AliasTable
 
 from .propagation import HOP_SHARES, ItemGraph
 
-type OwnCount = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
-"""How much each example's own user added to the edges from items [B, F] to other items [B, F]."""
+# Records keep together what one step reads, which saves cache misses in a large graph.
+_ROW = np.dtype([("first_edge", "u4"), ("edges", "u4"), ("weight", "f4")])
+_EDGE = np.dtype([("own_chance", "f4"), ("alias", "u4"), ("column", "i4"), ("count", "f4")])
 
 
 class Mixture(NamedTuple):
@@ -29,108 +31,110 @@ class Mixture(NamedTuple):
     """[B, views, M]"""
 
 
-class Step(NamedTuple):
-    """One step of F walks for each example. All are [B, F]."""
+class Walks(NamedTuple):
+    """F walks for each example. All are [B, steps, F]."""
 
-    item: tf.Tensor
-    weight: tf.Tensor
+    here: Ints
+    there: Ints
+    """The items that a step leaves and reaches."""
+    weight: Floats
     """The sum of the row of P that the step leaves."""
-    others: tf.Tensor
+    others: Floats
     """The share of the edge's count that comes from other users."""
 
 
-class OwnEdges(NamedTuple):
-    """What each user of a shard added to the graphs, as sorted keys."""
-
-    transitions: tf.Tensor
-    baskets: tf.Tensor
-
-    @classmethod
-    def of(cls, events: Events, items: int) -> OwnEdges:
-        user, item, position = events.user, events.item, tf.range(tf.size(events.item))
-        pairs = _pair_key(user, item, tf.roll(item, 1, 0), items)[position > events.user_start]
-        latest = _key(user, item, items)[position >= events.user_end - BASKET_EVENTS]
-        return cls(tf.sort(pairs), tf.sort(latest))
-
-    def transition_count(self, user: tf.Tensor, items: int) -> OwnCount:
-        def count(source: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
-            key = _pair_key(user[:, None], source, other, items)
-            return _search(self.transitions, key, "right") - _search(self.transitions, key, "left")
-
-        return count
-
-    def co_count(self, user: tf.Tensor, items: int) -> OwnCount:
-        def held(item: tf.Tensor) -> tf.Tensor:
-            key = _key(user[:, None], item, items)
-            return tf.gather(self.baskets, tf.maximum(_search(self.baskets, key, "right") - 1, 0)) == key
-
-        return lambda source, other: held(source) & held(other)
-
-
-def _key(high: tf.Tensor, item: tf.Tensor, items: int) -> tf.Tensor:
-    return tf.cast(high, tf.int64) * items + tf.cast(item, tf.int64)
-
-
-def _pair_key(user: tf.Tensor, first: tf.Tensor, second: tf.Tensor, items: int) -> tf.Tensor:
-    return _key(_key(user, tf.minimum(first, second), items), tf.maximum(first, second), items)
-
-
-def _search(ordered: tf.Tensor, values: tf.Tensor, side: str) -> tf.Tensor:
-    return tf.reshape(tf.searchsorted(ordered, tf.reshape(values, [-1]), side), values.shape)
-
-
 class Walker:
-    """Takes random walks in one graph, inside the input pipeline."""
+    """Takes random walks in one graph."""
 
     def __init__(self, graph: ItemGraph) -> None:
-        self._cumulative_chance = tf.constant(graph.cumulative_chance)
-        self._column = tf.constant(graph.counts.indices, tf.int32)
-        self._count = tf.constant(graph.counts.data)
-        self._row_weight = tf.constant(graph.normalised.sum(axis=1))
+        counts, weights = graph.counts, graph.normalised
+        rows = counts.indptr[:-1], np.diff(counts.indptr), weights.sum(axis=1)
+        edges = *AliasTable.of(weights.data, counts.indptr), counts.indices, counts.data
+        self._rows = np.asarray(np.rec.fromarrays(rows, _ROW))
+        self._edges = np.asarray(np.rec.fromarrays(edges, _EDGE))
 
-    def walk(self, start: tf.Tensor, uniform: tf.Tensor, own_count: OwnCount) -> list[Step]:
-        """F walks from each item of `start` [B], with a step for each of `uniform` [steps, B, F]."""
-        first, *later = tf.unstack(uniform)
-        fan_out = first.shape[1]
-        here, steps = tf.broadcast_to(start[:, None], first.shape), []
-        # The first steps are evenly spaced, so that they cover the row as well as F draws can.
-        for draw in [(first[:, :1] + np.arange(fan_out)) / fan_out, *later]:
-            # Clipped away from the row's ends, where rounding could select an edge of the next row.
-            mark = tf.cast(here, tf.float64) + tf.clip_by_value(draw, 1e-7, 1 - 1e-7)
-            edge = _search(self._cumulative_chance, mark, "left")
-            there = tf.gather(self._column, edge)
-            own = tf.where(here == there, 0.0, tf.cast(own_count(here, there), tf.float32))
-            steps.append(
-                Step(there, tf.gather(self._row_weight, here), 1 - own / tf.gather(self._count, edge))
-            )
-            here = there
-        return steps
+    def walk(self, start: Ints, uniform: Floats, own_count: Callable[[Ints, Ints], Floats]) -> Walks:
+        """F walks from each item of `start` [B], with a step for each of `uniform` [B, steps, F].
+
+        `own_count` is one of the methods of `OwnEdges`, for the same examples.
+        """
+        here, there = np.empty((2, *uniform.shape), np.int32)
+        weight, count = np.empty((2, *uniform.shape), np.float32)
+        _walk(self._rows, self._edges, start, uniform, here, there, weight, count)
+        own = own_count(here.reshape(len(start), -1), there.reshape(len(start), -1)).reshape(uniform.shape)
+        # No user made the loop that every item has.
+        return Walks(here, there, weight, 1 - own * (here != there) / count)
 
 
-def _view(steps: list[Step], without_own: bool) -> list[tf.Tensor]:
-    """For each of two steps, the weight [B, F] that the item which it reaches has in a view."""
-    first, second = (step.weight * step.others if without_own else step.weight for step in steps)
-    return [HOP_SHARES[1] * first, HOP_SHARES[2] * first * second]
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _walk(
+    rows: np.ndarray,
+    edges: np.ndarray,
+    start: Ints,
+    uniform: Floats,
+    here: Ints,
+    there: Ints,
+    weight: Floats,
+    count: Floats,
+) -> None:
+    """Fills in the last four arguments. All walks take a step before any takes the next, so reads overlap."""
+    size, steps, fan_out = uniform.shape
+    spacing = 1 / fan_out
+    for step in range(steps):
+        for example in range(size):
+            for walk in range(fan_out):
+                if step == 0:
+                    # The first steps are evenly spaced, so that they cover the row better than chance would.
+                    item, draw = start[example], (uniform[example, 0, 0] + walk) * spacing
+                else:
+                    item, draw = there[example, step - 1, walk], uniform[example, step, walk]
+                row = rows[np.uint32(item)]
+                place = draw * row.edges
+                whole = min(np.uint32(place), np.uint32(row.edges - 1))
+                slot = row.first_edge + whole
+                # Arithmetic, for a branch here would be mispredicted half of the time.
+                is_alias = np.uint64(place - whole >= edges[slot].own_chance)
+                edge = edges[slot + is_alias * (edges[slot].alias - slot)]
+                here[example, step, walk], there[example, step, walk] = item, edge.column
+                weight[example, step, walk], count[example, step, walk] = row.weight, edge["count"]
 
 
-def _mixture(steps: list[Step], views: list[list[tf.Tensor]]) -> Mixture:
-    """Averages over the walks. A view lists weights for its first steps, and later steps get 0."""
-    items = tf.concat([step.item for step in steps], 1)
-    weights = (tf.concat(parts + [tf.zeros_like(parts[0])] * (len(steps) - len(parts)), 1) for parts in views)
-    return Mixture(items, tf.stack(list(weights), 1) / steps[0].item.shape[1])
-
-
-def transition_mixture(start: tf.Tensor, steps: list[Step]) -> Mixture:
+def transition_mixture(walks: Walks) -> Mixture:
     """From three steps: the item's view, its view without the user's edges, and its outer neighbours'.
 
     The last is the sum of the views of the items that other users have next to it, weighted by P.
     """
-    first = steps[0]
-    outer = tf.where(first.item == start[:, None], 0.0, first.weight * first.others)
-    of_outer = [outer * weight for weight in (HOP_SHARES[0], *_view(steps[1:], False))]
-    return _mixture(steps, [_view(steps[:2], False), _view(steps[:2], True), of_outer])
+    size, steps, fan_out = walks.there.shape
+    weights = np.zeros((size, 3, steps, fan_out), np.float32)
+    _transition_views(*walks, weights)
+    return Mixture(walks.there.reshape(size, -1), weights.reshape(size, 3, -1))
 
 
-def co_interaction_mixture(steps: list[Step], without_own: bool) -> Mixture:
+def co_interaction_mixture(walks: Walks, without_own: bool) -> Mixture:
     """From two steps: the item's view."""
-    return _mixture(steps, [_view(steps, without_own)])
+    size, _, fan_out = walks.there.shape
+    weights = (walks.weight * walks.others if without_own else walks.weight).reshape(size, 1, -1).copy()
+    weights[..., fan_out:] *= weights[..., :fan_out]
+    weights *= np.repeat(HOP_SHARES[1:], fan_out).astype(np.float32) / fan_out
+    return Mixture(walks.there.reshape(size, -1), weights)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _transition_views(here: Ints, there: Ints, weight: Floats, others: Floats, out: Floats) -> None:
+    """Fills in [B, views, steps, F] the weight that each item reached has in each view."""
+    size, _, fan_out = weight.shape
+    own, near, far = HOP_SHARES[0] / fan_out, HOP_SHARES[1] / fan_out, HOP_SHARES[2] / fan_out
+    for at in range(size):
+        for walk in range(fan_out):
+            first, second, third = weight[at, 0, walk], weight[at, 1, walk], weight[at, 2, walk]
+            out[at, 0, 0, walk] = near * first
+            out[at, 0, 1, walk] = far * first * second
+
+            by_others = first * others[at, 0, walk]
+            out[at, 1, 0, walk] = near * by_others
+            out[at, 1, 1, walk] = far * by_others * second * others[at, 1, walk]
+
+            outer = by_others * (here[at, 0, walk] != there[at, 0, walk])
+            out[at, 2, 0, walk] = own * outer
+            out[at, 2, 1, walk] = near * outer * second
+            out[at, 2, 2, walk] = far * outer * second * third

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
-import tensorflow as tf
 from scipy import sparse
 
 from shortlist.core.arrays import Ints
@@ -14,6 +13,8 @@ from shortlist.core.dataset import BASKET_EVENTS, Dataset, Shard
 from shortlist.core.graphs import strongest
 from shortlist.core.ragged import Ragged, offsets_of
 from shortlist.models.dataset import read_shard
+
+from .events import Events
 
 type Trainable = TrainingData | Dataset | Iterable[Sequence[int]]
 
@@ -36,8 +37,8 @@ class TrainingData(ABC):
         return len(self.item_events)
 
     @abstractmethod
-    def read(self, shard: tf.Tensor) -> tf.data.Dataset:
-        """One element: the `item_index` and `time` of the shard with this number, ragged [users, events]."""
+    def read(self, shard: int) -> Events:
+        """The events of the shard with this number."""
 
     @abstractmethod
     def transition_graph(self) -> sparse.csr_array:
@@ -63,8 +64,8 @@ class PreparedData(TrainingData):
         self._dataset = dataset
         self.shards, self.item_events = dataset.manifest.shards, dataset.vocabulary.counts
 
-    def read(self, shard: tf.Tensor) -> tf.data.Dataset:
-        return read_shard(tf.gather(self._dataset.record_paths, shard))
+    def read(self, shard: int) -> Events:
+        return Events.of(*read_shard(self._dataset.record_paths[shard]))
 
     def transition_graph(self) -> sparse.csr_array:
         return self._dataset.graph("transition", thin=True)
@@ -94,15 +95,8 @@ class SequenceData(TrainingData):
         self.shards = [Shard(users=len(rows), events=len(values), targets=len(values) - len(rows))]
         self.item_events = np.bincount(values, minlength=item_count)
 
-    def read(self, shard: tf.Tensor) -> tf.data.Dataset:
-        values, offsets = self._sequences.values, self._sequences.offsets
-        columns = {"item_index": values, "time": np.arange(len(values))}
-        return tf.data.Dataset.from_tensors(
-            {
-                name: tf.RaggedTensor.from_row_splits(column, offsets, validate=False)
-                for name, column in columns.items()
-            }
-        )
+    def read(self, shard: int) -> Events:
+        return Events.of(self._sequences, np.arange(len(self._sequences.values)))
 
     @cached_property
     def _transitions(self) -> sparse.csr_array:

@@ -1,11 +1,19 @@
-"""The `tf.data` input pipeline. Batch number `step` depends only on the data, the seed and `step`.
+"""The input pipeline. Batch number `step` depends only on the data, the seed and `step`.
 
-The shards are visited in turn, with one in memory at a time. A visit draws about one example for each target
-of the shard. Shards are ranges of a hash of the user, so each is a fair sample of the whole.
+The shards are visited in turn, with a few in memory at a time. A visit draws about one example for each
+target of the shard. Shards are ranges of a hash of the user, so each is a fair sample of the whole.
+
+Making one batch at a time would spend most of the time on calls. So threads make chunks of consecutive
+batches with NumPy, ahead of the training step, and `tf.data` hands them out one by one.
 """
 
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from enum import IntEnum
+from functools import lru_cache
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,45 +21,40 @@ import tensorflow as tf
 
 from shortlist.core.arrays import Floats, Ints
 from shortlist.core.environment import cores
-from shortlist.core.ragged import offsets_of
+from shortlist.core.ragged import Ragged, offsets_of
 from shortlist.models.dataset import without_autotuning
 from shortlist.models.model_config import ModelConfig, NegativesConfig
+from shortlist.models.training import row_optimizers
 
+from .alias import AliasTable
 from .data import TrainingData, steps_per_pass
+from .events import Events
+from .rows import touched_rows
+from .streaming import chunk_dataset
+
+_CHUNK_TARGETS, _MOST_CHUNK_STEPS = 16_384, 64
+"""A chunk's size. It decides which random numbers a batch gets, so it must not follow the machine."""
+_MOST_THREADS = 8
 
 
-class Stream(IntEnum):
-    """The independent streams of random numbers that a step draws from."""
+class _Stream(IntEnum):
+    """The independent streams of random numbers."""
 
-    OFFSET, ORDER, LOOKAHEAD, DROPOUT, NEGATIVES, WALKS, NORMAL = range(7)
+    EXAMPLES, BATCHES = range(2)
 
 
-class Events(NamedTuple):
-    """A shard's events end to end, with one value per event in each field.
+class _Visit(NamedTuple):
+    shard: int
+    first_step: int
+    steps: int
 
-    A moment is a user's events that share a time, such as a basket. Starts and ends are positions in the
-    shard, and an end is one past the last event.
-    """
 
-    item: tf.Tensor
-    user: tf.Tensor
-    user_start: tf.Tensor
-    user_end: tf.Tensor
-    moment_start: tf.Tensor
-    moment_end: tf.Tensor
-
-    @classmethod
-    def of(cls, users: dict[str, tf.RaggedTensor]) -> Events:
-        times = users["time"].with_row_splits_dtype(tf.int32)
-        position = tf.range(tf.size(times.values))
-        # Not `value_rowids()`, which builds a matrix of users x the longest history.
-        user = tf.searchsorted(times.row_limits(), position, side="right")
-        start, end = tf.gather(times.row_starts(), user), tf.gather(times.row_limits(), user)
-        opens_moment = (position == start) | (times.values != tf.roll(times.values, 1, 0))
-        bounds = tf.concat([position[opens_moment], [tf.size(user)]], 0)
-        moment = tf.cumsum(tf.cast(opens_moment, tf.int32))
-        item = tf.cast(users["item_index"].values, tf.int32)
-        return cls(item, user, start, end, tf.gather(bounds, moment - 1), tf.gather(bounds, moment))
+class _Chunk(NamedTuple):
+    shard: Any
+    examples: Ints
+    """[steps, B]"""
+    first_event: int
+    first_step: int
 
 
 def negative_distribution(counts: Ints, sampler: str) -> Floats:
@@ -63,88 +66,116 @@ def negative_distribution(counts: Ints, sampler: str) -> Floats:
     return mass
 
 
-def inverse_cdf(cumulative_chance: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
-    """The outcome that each number in [0, 1) stands for. An outcome with no chance is never returned."""
-    return tf.searchsorted(cumulative_chance, (1 - uniform) * cumulative_chance[-1], side="left")
-
-
 class Sampler[Config: ModelConfig](ABC):
-    """A model's way of drawing examples from a shard, and of making a batch of them."""
+    """A model's way of drawing examples from a shard, and of making batches of them.
+
+    A subclass's methods are called from several threads, and so change no state.
+    """
 
     def __init__(self, data: TrainingData, config: Config) -> None:
         self.data, self.config, self.item_count = data, config, data.item_count
-        self._negative_count = 0
+        self._is_small = self.item_count <= row_optimizers.SMALL_TABLE
+        self._negative_count, self._log_q = 0, np.zeros(self.item_count, np.float32)
         if isinstance(config, NegativesConfig):
             chance = negative_distribution(data.item_events, config.negative_sampler)
             self._negative_count = config.negatives
-            self._cumulative_chance = tf.constant(np.cumsum(chance))
-            self._log_q = tf.constant(np.log(chance * config.negatives), tf.float32)
+            self._negatives = AliasTable.of(chance)
+            self._log_q = np.log(chance * config.negatives).astype(np.float32)
+
+    # What a subclass writes
 
     @abstractmethod
     def indexed(self, events: Events) -> Any:
         """The shard, with whatever is worth computing once for it."""
 
     @abstractmethod
-    def examples(self, shard: Any, count: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        """[count] positions in the shard, for the visit that begins at `step`."""
+    def examples(self, shard: Any, count: int, rng: np.random.Generator) -> Ints:
+        """[count] positions in the shard, for one visit."""
 
     @abstractmethod
-    def batch(self, shard: Any, examples: tf.Tensor, first_event: tf.Tensor, step: tf.Tensor) -> Any:
-        """The batch of `examples`. `first_event` numbers the shard's first event among all the events."""
+    def chunk(self, shard: Any, examples: Ints, first_event: int, rng: np.random.Generator) -> Any:
+        """The K batches of `examples` [K, B], as one batch record whose arrays have a leading axis of K.
 
-    def seed(self, stream: Stream, step: tf.Tensor) -> tf.Tensor:
-        return tf.stack([tf.constant(self.config.seed * 8 + stream, tf.int64), step])
+        `first_event` numbers the shard's first event among all the events.
+        """
 
-    def uniform(self, shape: list[int], stream: Stream, step: tf.Tensor) -> tf.Tensor:
-        return tf.random.stateless_uniform(shape, self.seed(stream, step), dtype=tf.float64)
+    # What it may use
 
-    def negatives(self, step: tf.Tensor) -> tf.Tensor:
-        """[N] item indices; none for a model that has no `negatives` setting."""
+    def negatives(self, steps: int, rng: np.random.Generator) -> Ints:
+        """[K, N] item indices; none for a model that has no `negatives` setting."""
         if not self._negative_count:
-            return tf.zeros([0], tf.int32)
-        uniform = self.uniform([self._negative_count], Stream.NEGATIVES, step)
-        return inverse_cdf(self._cumulative_chance, uniform)
+            return np.zeros((steps, 0), np.int32)
+        return self._negatives.draw((steps, self._negative_count), rng)
 
-    def log_q(self, rows: tf.Tensor) -> tf.Tensor:
-        """The log of how often each of the items `rows` is expected among the negatives."""
-        return tf.gather(self._log_q, tf.maximum(rows, 0)) if self._negative_count else tf.zeros(rows.shape)
+    def renamed(self, indices: Sequence[Ints]) -> tuple[Ints, Floats, Sequence[Ints]]:
+        """The batches' `rows` and `log_q`, and the item indices `indices` [K, ...] as places in `rows`."""
+        if self._is_small:
+            # Every batch lists the whole catalogue. `batches` adds that list, so that it is never copied.
+            nothing = np.zeros((len(indices[0]), 0), np.int32)
+            return nothing, nothing.astype(np.float32), indices
+        rows, places = touched_rows(self.item_count, indices)
+        return rows, self._log_q.take(rows, mode="clip"), places
 
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    # The stream
+
     def batches(self, first_step: int = 0) -> tf.data.Dataset:
         """The endless stream of batches from `first_step` on."""
-        data, size = self.data, self.config.targets_per_step
-        visit_steps = np.array([steps_per_pass([shard], size) for shard in data.shards])
-        used = np.flatnonzero(visit_steps)
-        step_offsets = offsets_of(visit_steps[used])
-        event_offsets = offsets_of(np.array([shard.events for shard in data.shards]))
-        pass_steps = int(step_offsets[-1])
-        passes_done, step_in_pass = divmod(first_step, pass_steps)
-        visits_done = int(np.searchsorted(step_offsets, step_in_pass, "right")) - 1
+        batches = chunk_dataset(self._chunks, first_step, self._sample_chunk()).unbatch()
+        if self._is_small:
+            whole = {"rows": tf.range(self.item_count), "log_q": tf.constant(self._log_q)}
+            keep_whole = tf.autograph.experimental.do_not_convert(lambda batch: batch._replace(**whole))
+            batches = batches.map(keep_whole)
+        return without_autotuning(batches)
 
-        def load(number: tf.Tensor, *placement: tf.Tensor) -> tf.data.Dataset:
-            return data.read(number).map(lambda users: (self.indexed(Events.of(users)), *placement))
+    def _sample_chunk(self) -> Any:
+        """One batch from a user with two events, which has the types and shapes of every other."""
+        shard = self.indexed(Events.of(Ragged.from_lists([[0, 0]]), np.arange(2)))
+        rng = np.random.default_rng(0)
+        return self.chunk(shard, self.examples(shard, self.config.targets_per_step, rng)[None], 0, rng)
 
-        shards = tf.data.Dataset.from_tensor_slices(
-            (used, event_offsets[used], visit_steps[used], step_offsets[:-1])
-        )
-        if len(used) == 1:
-            shards = shards.flat_map(load).cache().repeat()
-        else:
-            shards = shards.repeat().skip(visits_done).flat_map(load).prefetch(1)
+    def _chunks(self, first_step: int) -> Iterator[Any]:
+        def make(chunk: _Chunk) -> Any:
+            rng = self._rng(_Stream.BATCHES, chunk.first_step)
+            whole = self.chunk(chunk.shard, chunk.examples, chunk.first_event, rng)
+            done = max(first_step - chunk.first_step, 0)
+            return tf.nest.map_structure(lambda part: np.ascontiguousarray(part[done:]), whole)
 
-        def visit(number: tf.Tensor, loaded: tuple[Any, ...]) -> tf.data.Dataset:
-            shard, first_event, steps, step_offset = loaded
-            start = number // len(used) * pass_steps + step_offset
-            drawn = tf.reshape(self.examples(shard, steps * size, start), [-1, size])
-            numbered = tf.data.Dataset.from_tensor_slices(drawn).enumerate(start)
-            return numbered.skip(tf.maximum(first_step - start, 0)).map(
-                lambda step, examples: self.batch(shard, examples, first_event, step), _parallel_batches()
-            )
+        threads = min(cores(), _MOST_THREADS)
+        pool = ThreadPoolExecutor(threads, "sampler")
+        try:
+            yield from pool.map(make, self._planned_chunks(first_step, pool), buffersize=threads)
+        finally:
+            # With no wait, because the garbage collector may close this from one of the pool's own threads.
+            pool.shutdown(wait=False, cancel_futures=True)
 
-        visits = shards.enumerate(passes_done * len(used) + visits_done)
-        return without_autotuning(visits.flat_map(visit).prefetch(8))
+    def _planned_chunks(self, first_step: int, pool: Executor) -> Iterator[_Chunk]:
+        """The examples of each chunk, from the one that holds `first_step`. The next shard is read ahead."""
+        size = self.config.targets_per_step
+        chunk_steps = min(max(_CHUNK_TARGETS // size, 1), _MOST_CHUNK_STEPS)
+        first_events = offsets_of(np.array([shard.events for shard in self.data.shards]))
+        load = lru_cache(1)(lambda number: self.indexed(self.data.read(number)))
+        loading = threading.Lock()  # Or the first two visits to a dataset's only shard would both read it.
 
+        def draw(visit: _Visit) -> tuple[_Visit, Any, Ints]:
+            with loading:
+                shard = load(visit.shard)
+            rng = self._rng(_Stream.EXAMPLES, visit.first_step)
+            return visit, shard, self.examples(shard, visit.steps * size, rng).reshape(-1, size)
 
-def _parallel_batches() -> int | None:
-    """One thread keeps up with a step on the CPU, but not on a GPU. The order is the same either way."""
-    return cores() if tf.config.list_physical_devices("GPU") else None
+        for visit, shard, examples in pool.map(draw, self._visits(first_step), buffersize=1):
+            for at in range(0, visit.steps, chunk_steps):
+                part, step = examples[at : at + chunk_steps], visit.first_step + at
+                if step + len(part) > first_step:
+                    yield _Chunk(shard, part, int(first_events[visit.shard]), step)
+
+    def _visits(self, first_step: int) -> Iterator[_Visit]:
+        """From the one that holds `first_step` on."""
+        lengths = [steps_per_pass([shard], self.config.targets_per_step) for shard in self.data.shards]
+        step = first_step - first_step % sum(lengths)
+        for shard, steps in cycle(enumerate(lengths)):
+            if steps and step + steps > first_step:
+                yield _Visit(shard, step, steps)
+            step += steps
+
+    def _rng(self, stream: _Stream, step: int) -> np.random.Generator:
+        return np.random.default_rng([self.config.seed, stream, step])

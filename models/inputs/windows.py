@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
+from numpy.lib.stride_tricks import sliding_window_view
 
+from shortlist.core.arrays import Floats, Ints
 from shortlist.models.model_config import ExamplesConfig
-from shortlist.models.training.row_optimizers import touched_rows
 
-from .sampling import Events, Sampler, Stream, inverse_cdf
+from .events import Events
+from .sampling import Sampler
 
 
 class WindowBatch(NamedTuple):
@@ -29,52 +32,52 @@ class WindowBatch(NamedTuple):
 
 class _Shard(NamedTuple):
     events: Events
-    cumulative_chance: tf.Tensor
+    cumulative_chance: Floats
     """The running sum of each event's chance of being drawn as an example."""
+    windows: Ints
+    """A view whose row p holds the L items before position p, whoever's they are."""
 
 
 class WindowSampler(Sampler[ExamplesConfig]):
     def indexed(self, events: Events) -> _Shard:
-        config, position = self.config, tf.range(tf.size(events.item))
-        far_enough = position >= tf.minimum(events.user_start + config.first_target, events.user_end - 1)
-        is_target = tf.cast((events.moment_start > events.user_start) & far_enough, tf.float64)
-        user_targets = tf.gather(tf.math.segment_sum(is_target, events.user), events.user)
-        return _Shard(events, tf.cumsum(is_target / tf.maximum(user_targets, 1) ** config.user_balance))
+        config, position = self.config, np.arange(len(events.item))
+        far_enough = position >= np.minimum(events.user_start + config.first_target, events.user_end - 1)
+        is_target = (events.moment_start > events.user_start) & far_enough
+        user_chance = np.maximum(np.bincount(events.user, is_target), 1) ** -config.user_balance
+        windows = sliding_window_view(np.pad(events.item, config.history), config.history)
+        return _Shard(events, np.cumsum(is_target * user_chance[events.user]), windows)
 
-    def examples(self, shard: _Shard, count: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+    def examples(self, shard: _Shard, count: int, rng: np.random.Generator) -> Ints:
         """By systematic sampling: each target is drawn as often as expected, give or take one."""
-        marks = tf.range(count, dtype=tf.float64) + self.uniform([], Stream.OFFSET, step)
-        drawn = inverse_cdf(shard.cumulative_chance, marks / tf.cast(count, tf.float64))
-        return tf.random.experimental.stateless_shuffle(drawn, self.seed(Stream.ORDER, step))
+        # No mark is 0, so an event that has no chance is never drawn.
+        marks = (np.arange(1, count + 1) - rng.random()) / count * shard.cumulative_chance[-1]
+        return rng.permutation(np.searchsorted(shard.cumulative_chance, marks))
 
-    def batch(
-        self, shard: _Shard, examples: tf.Tensor, first_event: tf.Tensor, step: tf.Tensor
-    ) -> WindowBatch:
-        config, size, events = self.config, self.config.batch_size, shard.events
-        # History ends where the example's moment begins, so no item of the target's basket is in it.
-        start, end = (
-            tf.gather(bound, examples)[:, None] for bound in (events.user_start, events.moment_start)
-        )
-        first = end - config.history
-        window = (first if config.positions_from == "newest" else tf.maximum(first, start)) + tf.range(
-            config.history
-        )
-        present = (window >= start) & (window < end)
-        if config.history_dropout:
-            # An item stays if its draw reaches the rate. The highest draw stays in any case.
-            draws = tf.where(present, self.uniform([size, config.history], Stream.DROPOUT, step), -1.0)
-            present = draws >= tf.minimum(tf.reduce_max(draws, 1, keepdims=True), config.history_dropout)
-        history = tf.where(present, tf.gather(events.item, tf.where(present, window, 0)), -1)
+    def chunk(self, shard: _Shard, examples: Ints, first_event: int, rng: np.random.Generator) -> WindowBatch:
+        events = shard.events
+        history = self._histories(shard, examples, rng)
 
         # The target is one of the next `lookahead` events.
-        reach = tf.cast(
-            tf.minimum(tf.gather(events.user_end, examples) - examples, config.lookahead), tf.float64
-        )
-        ahead = tf.cast(reach * self.uniform([size], Stream.LOOKAHEAD, step), tf.int32)
-        target = tf.gather(events.item, examples + ahead)
+        reach = np.minimum(events.user_end[examples] - examples, self.config.lookahead)
+        target = events.item[examples + rng.integers(reach)]
 
-        rows, (history, target, negatives) = touched_rows(
-            self.item_count, [history, target, self.negatives(step)]
-        )
-        example = first_event + tf.cast(examples, tf.int64)
-        return WindowBatch(rows, history, target, negatives, self.log_q(rows), example)
+        named = [history, target, self.negatives(len(examples), rng)]
+        rows, log_q, (history, target, negatives) = self.renamed(named)
+        return WindowBatch(rows, history, target, negatives, log_q, first_event + examples.astype(np.int64))
+
+    def _histories(self, shard: _Shard, examples: Ints, rng: np.random.Generator) -> Ints:
+        """[K, B, L]. A history ends before its example's moment, so the target's basket is not in it."""
+        config, width = self.config, self.config.history
+        end = shard.events.moment_start[examples]
+        length = np.minimum(end - shard.events.user_start[examples], width)
+        column = np.arange(width, dtype=np.int32)
+        if config.positions_from == "newest":
+            items, present = shard.windows[end], column >= width - length[..., None]
+        else:
+            items, present = shard.windows[end + width - length], column < length[..., None]
+        if config.history_dropout:
+            # An item stays if its draw reaches the rate. The highest draw stays in any case.
+            draws = rng.random(items.shape, np.float32) * present
+            present &= draws >= np.minimum(draws.max(-1, keepdims=True), config.history_dropout)
+        history: Ints = (items + 1) * present - 1
+        return history

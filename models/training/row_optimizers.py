@@ -4,7 +4,6 @@ Keras's optimisers update a whole table, and are wrong on a sparse gradient that
 the input pipeline makes the rows distinct, and a step differentiates a copy of those rows alone.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -14,19 +13,6 @@ SMALL_TABLE = 1 << 15
 """A table of up to this many rows is updated whole, which is no slower and makes Adam the textbook one."""
 _DAMPING = 1e-7
 """Without it, the first tiny gradient that a row gets as a negative would move it by a whole step."""
-
-
-def touched_rows(table_size: int, indices: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    """The distinct rows that `indices` name, padded with -1 to a static size, and `indices` into those."""
-    if table_size <= SMALL_TABLE:
-        return tf.range(table_size), list(indices)
-    sizes = [tensor.shape.num_elements() for tensor in indices]
-    # The leading -1 takes position 0, so that subtracting 1 maps "no item" to itself.
-    distinct, position = tf.unique(tf.concat([[-1], *(tf.reshape(tensor, [-1]) for tensor in indices)], 0))
-    width = min(table_size, sum(sizes))
-    rows = tf.pad(distinct[1:], [[0, width + 1 - tf.size(distinct)]], constant_values=-1)
-    parts = zip(tf.split(position[1:] - 1, sizes), indices, strict=True)
-    return tf.ensure_shape(rows, [width]), [tf.reshape(part, tensor.shape) for part, tensor in parts]
 
 
 def read_rows(table: keras.Variable, rows: tf.Tensor) -> tf.Tensor:
@@ -64,7 +50,7 @@ class RowOptimizer(keras.layers.Layer):
         raise NotImplementedError
 
     def apply(self, table: keras.Variable, rows: tf.Tensor, gradient: tf.Tensor) -> None:
-        """Steps the `rows` [R] of `table` down `gradient` [R, width]. `rows` is from `touched_rows`."""
+        """Steps the `rows` [R] of `table` down `gradient` [R, width]. `rows` is a batch's own."""
         raise NotImplementedError
 
     @property

@@ -1,12 +1,23 @@
+import gc
+import threading
+import weakref
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from shortlist.core.environment import tensorflow_files
+from shortlist.core.errors import UserError
+from shortlist.core.ragged import offsets_of
 from shortlist.jobs import prepare
 from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import open_dataset
+from shortlist.models.inputs.alias import AliasTable
 from shortlist.models.inputs.data import PreparedData, SequenceData, steps_per_pass
+from shortlist.models.inputs.rows import touched_rows
 from shortlist.models.inputs.windows import WindowSampler
 from shortlist.models.model_config import WindowConfig
 from shortlist.models.training import row_optimizers as rows
@@ -125,3 +136,68 @@ def test_sequences_in_memory_have_the_counts_and_graphs_that_prepare_gives(tmp_p
         return [data.item_events, *(graph.toarray() for graph in graphs), *(s.targets for s in data.shards)]
 
     np.testing.assert_equal(summary(in_memory), summary(prepared))
+
+
+def test_two_iterators_of_one_stream_each_get_all_of_it(data):
+    stream = WindowSampler(PreparedData(data[0]), WindowConfig(batch_size=32)).batches(3).take(12)
+    first, second = zip(
+        *zip(stream.as_numpy_iterator(), stream.as_numpy_iterator(), strict=True), strict=True
+    )
+    np.testing.assert_equal(first, second)
+    np.testing.assert_equal(list(first), batches(data[0], WindowConfig(batch_size=32), 15)[3:])
+
+
+def test_batches_are_the_same_on_any_number_of_cores_and_from_within_any_chunk(monkeypatch):
+    sequences = np.random.default_rng(0).integers(30, size=(100, 9))
+    sampler, found = WindowSampler(SequenceData(sequences, 30), WindowConfig(batch_size=4, negatives=3)), []
+    # A visit has 200 steps, and a chunk 64.
+    for cores, first in ((1, 0), (5, 63), (2, 64), (3, 199)):
+        monkeypatch.setattr("shortlist.models.inputs.sampling.cores", lambda cores=cores: cores)
+        found.append(list(sampler.batches(first).take(270 - first).as_numpy_iterator()))
+        np.testing.assert_equal(found[-1], found[0][first:])
+    assert len({batch.example.tobytes() for batch in found[0]}) == 270
+
+
+def test_a_dropped_stream_frees_its_sampler():
+    sampler = WindowSampler(SequenceData([[0, 1, 2]], 3), WindowConfig(batch_size=4))
+    next(iter(sampler.batches()))
+    freed = threading.Event()
+    weakref.finalize(sampler, freed.set)
+    del sampler
+    # A thread may still be finishing its chunk.
+    assert any(gc.collect() >= 0 and freed.wait(0.2) for _ in range(10))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"), [(b"not TFRecords" * 9, "is damaged"), (None, "No such file")]
+)
+def test_a_shard_that_cannot_be_read_is_reported_without_a_traceback(tmp_path, damage, message):
+    dataset = dataset_of(tmp_path, ["abc", "bcd"])
+    shard = Path(dataset.record_paths[0])
+    shard.write_bytes(damage) if damage else shard.unlink()
+    with pytest.raises((UserError, OSError), match=message) as caught, tensorflow_files():
+        batches(dataset, WindowConfig(), 1)
+    assert "\n" not in str(caught.value)
+
+
+@given(st.lists(st.lists(st.floats(1e-3, 1e3), min_size=1, max_size=9), min_size=1, max_size=4))
+@settings(deadline=None)
+def test_alias_tables_give_each_outcome_exactly_its_chance(distributions):
+    offsets = offsets_of(np.array([len(weights) for weights in distributions]))
+    table = AliasTable.of(np.concatenate(distributions), offsets)
+    own = np.minimum(table.own_chance, 1)
+    slots = own + np.bincount(table.alias, 1 - own, minlength=len(own))
+    expected = [len(weights) * np.array(weights) / sum(weights) for weights in distributions]
+    np.testing.assert_allclose(slots, np.concatenate(expected), atol=1e-5)
+
+
+def test_touched_rows_list_each_item_of_a_batch_once():
+    rng = np.random.default_rng(0)
+    named = [rng.integers(-1, 40, (6, 5, 7)) * 1_024, rng.integers(10**6, size=(6, 9))]
+    named[0][named[0] < 0] = -1
+    listed, places = touched_rows(10**6, named)
+    assert listed.shape == (6, 44)
+    for batch, items in enumerate(listed):
+        assert sorted(items[items >= 0]) == sorted({*named[0][batch].ravel(), *named[1][batch]} - {-1})
+        for indices, place in zip(named, places, strict=True):
+            np.testing.assert_array_equal(np.where(place[batch] < 0, -1, items[place[batch]]), indices[batch])

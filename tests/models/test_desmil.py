@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from shortlist.models.config import TrainConfig
 from shortlist.models.encoder import close_gaps
+from shortlist.models.inputs.rows import touched_rows
 from shortlist.models.inputs.windows import WindowBatch
 from shortlist.models.training import row_optimizers as rows
 from shortlist.models.training.loop import create_model
@@ -37,8 +38,12 @@ def batch_for(config):
     history = close_gaps(
         tf.constant([row + [-1] * (4 - len(row)) for row in HISTORIES]), config.positions_from == "newest"
     )
-    touched, indices = rows.touched_rows(ITEMS, [history, tf.constant(TARGETS), tf.constant(NEGATIVES)])
-    log_q = tf.constant(np.log(EXPECTED_COUNTS)[touched.numpy()], tf.float32)
+    touched, indices = np.arange(ITEMS), [history.numpy(), np.array(TARGETS), np.array(NEGATIVES)]
+    if ITEMS > rows.SMALL_TABLE:
+        [touched], renamed = touched_rows(ITEMS, [part[None] for part in indices])
+        indices = [part[0] for part in renamed]
+    log_q = tf.constant(np.log(EXPECTED_COUNTS)[touched], tf.float32)
+    touched, *indices = (tf.constant(part, tf.int32) for part in (touched, *indices))
     return WindowBatch(touched, *indices, log_q, tf.range(3, dtype=tf.int64))
 
 
