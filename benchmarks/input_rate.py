@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 from benchmarks.common import header, real_log, row
 from shortlist.core.dataset import Dataset
@@ -30,8 +29,8 @@ def targets_per_second(dataset: Dataset, name: str) -> float:
     """Through the trainer's own loop, at the model's default settings."""
     config = resolve_config(name, None, None, {}, None).sized_for(dataset.manifest)
     model = create_model(dataset.manifest.items, config)
-    no_step = SimpleNamespace(train_step=lambda batch: {}, after_steps=lambda count: None, jit_compile=False)
-    take_steps = compiled_steps(no_step, model.batches(dataset))
+    model.train_step, model.after_steps, model.jit_compile = lambda batch: {}, lambda count: None, False
+    take_steps = compiled_steps(model, model.batches(dataset))
     take_steps(STEPS_PER_UPDATE)
     per_call = STEPS_PER_UPDATE * model.settings.targets_per_step
     started, calls = time.monotonic(), TARGETS // per_call

@@ -26,11 +26,13 @@ from shortlist.models.base import RetrievalModel
 from shortlist.models.config import BEST, LAST, TrainConfig
 from shortlist.models.encoder import Encoder
 from shortlist.models.inputs.data import PreparedData, TrainingData, steps_per_pass
+from shortlist.models.inputs.streaming import on_device
 from shortlist.models.live import LiveEncoder
 from shortlist.models.registry import model_class
 
 from .callbacks import STEPS_PER_UPDATE
 from .checkpoints import Checkpoint
+from .gpu import full_float32, why_no_gpu
 from .graph_start import beside_neighbours
 from .progress import Check, Progress
 
@@ -67,26 +69,31 @@ def load_encoder(folder: Path, item_count: int, config: TrainConfig) -> Encoder:
 
 
 def compiled_steps(model: RetrievalModel, batches: tf.data.Dataset) -> Callable[[int], None]:
-    """A function that takes a given number of steps on `batches`, with no Python between them."""
+    """A function that takes a given number of steps on `batches`. It returns to Python only after them."""
     step = tf.function(model.train_step, jit_compile=model.jit_compile, autograph=False)
     step = step.get_concrete_function(batches.element_spec)
-    iterator = iter(batches)
+    # An argument of the loop, for a captured iterator would let its dataset's Python functions be freed.
+    iterator = iter(on_device(batches, _device_of(model)))
 
-    def take_step(done: tf.Tensor) -> tuple[tf.Tensor]:
-        step(iterator.get_next())
-        return (done + 1,)
+    def loop(batches: tf.data.Iterator, count: tf.Tensor) -> None:
+        def take_step(done: tf.Tensor) -> tuple[tf.Tensor]:
+            step(batches.get_next())
+            return (done + 1,)
 
-    def loop(count: tf.Tensor) -> None:
         tf.while_loop(lambda done: done < count, take_step, (0,), parallel_iterations=1)
 
-    traced_loop = tf.function(loop, autograph=False).get_concrete_function(tf.TensorSpec([], tf.int32))
+    traced_loop = tf.function(loop, autograph=False).get_concrete_function(iterator, tf.constant(0))
 
     def take_steps(count: int) -> None:
-        with keeping_freed_memory():
-            traced_loop(tf.constant(count))
+        with keeping_freed_memory(), full_float32(model.settings.precision == "float32"):
+            traced_loop(iterator, tf.constant(count))
         model.after_steps(count)
 
     return take_steps
+
+
+def _device_of(model: RetrievalModel) -> str:
+    return str(model.encoder.weights[0].value.device)
 
 
 def fit(
@@ -107,13 +114,15 @@ def fit(
     one_pass = steps_per_pass(data.shards, model.settings.targets_per_step)
     interval = config.validate_every or min(max(2 * one_pass, 20), 2_000)
     last_step = _MAX_PASSES * max(one_pass, interval) if config.max_steps is None else config.max_steps
-    device = tf.DeviceSpec.from_string(model.encoder.weights[0].value.device).device_type
+    device = tf.DeviceSpec.from_string(_device_of(model)).device_type
     until = (
         f"until validation {config.stop_on} stops rising"
         if validate and last_step
         else f"for {last_step:,} steps"
     )
     logger.info("Training %s on the %s, %s", config.model, device, until)
+    if device == "CPU" and (reason := why_no_gpu()):
+        logger.warning("No GPU is used. %s", reason)
 
     def finished() -> bool:
         # Before one whole pass, checks without a gain say more about the noise than about the model.
