@@ -35,6 +35,8 @@ services:
     depends_on:
       job:
         condition: service_completed_successfully
+        # When the gate refuses a release the job exits with status 3, and the earlier releases are served.
+        required: false
     restart: unless-stopped
 
   service:
@@ -58,6 +60,7 @@ services:
     depends_on:
       job:
         condition: service_completed_successfully
+        required: false
       tf-serving:
         condition: service_started
     stop_grace_period: 30s

@@ -42,6 +42,15 @@ def test_the_compose_file_is_valid_needs_a_token_and_publishes_only_on_loopback(
     ]
     releases, config = services["tf-serving"]["volumes"]
     assert f'"{releases["target"]}"' in Path(config["source"], "models.config").read_text()
+    assert not any(services[server]["depends_on"]["job"]["required"] for server in ("service", "tf-serving"))
+
+    command[3:3] = ["-f", ROOT / "docker/compose.gpu.yaml"]
+    with_gpu = json.loads(subprocess.check_output(command, env=environment))["services"]
+    job = with_gpu.pop("job")
+    assert job["build"]["args"] == {"DEVICE": "gpu"}
+    assert job["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+    assert (job["command"], job["network_mode"]) == (services.pop("job")["command"], "none")
+    assert with_gpu == services
 
 
 def test_the_service_group_holds_what_the_service_imports_and_is_pinned():
