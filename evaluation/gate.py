@@ -1,5 +1,7 @@
 """The gate's verdict, and its checks of a new fit. `gate_log` gathers its checks of the log."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from shortlist.core.arrays import Floats, Ints
@@ -55,6 +57,23 @@ def against_popular(evaluation: Evaluation) -> Check | None:
     metric = evaluation.headline
     gain, theirs = evaluation.gains["popular"].figure(metric), evaluation.baselines["popular"][metric]
     return _not_clearly_worse("popular", metric, gain, theirs, evaluation.users)
+
+
+def against_strangers(candidate: Retriever, cases: Cases, metric: str) -> Check:
+    """Passes if users' own histories clearly predict their events better than other users' histories do.
+
+    They do so even while a fad lets plain popularity win. They do not if a faulty join mixed up the items.
+    """
+    mean, source = Bootstrap(cases.user_index).mean, candidate.catalogue.vocabulary
+    others = cases.histories.take(np.roll(np.arange(len(cases)), len(cases) // 2))
+    own, swapped = (
+        mean(metric_by_case(candidate, each, source, metric))
+        for each in (cases, replace(cases, histories=others))
+    )
+    assert own
+    assert swapped
+    finding = f"{metric} is {own.value:.4f} from users' own histories, and {swapped.value:.4f} from others'"
+    return Check.of("histories", (own - swapped).figure.low > 0, finding, _BAD_JOIN)
 
 
 def against_live(candidate: Retriever, live: Retriever, cases: Cases, metric: str) -> Check | None:

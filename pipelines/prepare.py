@@ -8,7 +8,7 @@ from typing import Any
 
 from shortlist.core.dataset import VOCABULARY, DatasetManifest, Shard
 from shortlist.core.errors import TooFewEvents, UserError
-from shortlist.core.times import format_time
+from shortlist.core.times import DAY, format_time
 
 from . import files
 from .account import log_account
@@ -20,7 +20,7 @@ from .readers.times import parse_time
 from .runner import Passes
 from .stages.cleaning.rules import clean
 from .stages.cleaning.survey import Survey
-from .stages.counts import FIRST_CALENDAR_TIME, count_partition, find_present, write_vocabulary
+from .stages.counts import count_partition, find_present, write_vocabulary
 from .stages.dropping import without_listed
 from .stages.graphs import item_ranges, write_graphs
 from .stages.ingest import Log, ingest
@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 MIN_SCORED_USERS = 500
 """`auto` does not split by time where that would leave fewer users to score."""
+_FIRST_CALENDAR_TIME = 3 * 365 * DAY
+"""Times before 1973 are most likely counters, such as the numbers of baskets."""
 _CLEANING_VERSION = 1
 """Part of a dataset's recipe, so that one made under other cleaning rules is not reused."""
 
@@ -62,6 +64,7 @@ def build_dataset(
     shared_log: Callable[[], Log] | None = None,
     min_targets: int = 0,
     new_events: NewEvents | None = None,
+    with_account: bool = True,
 ) -> DatasetManifest:
     """Builds the dataset in `out`, unless the one there was made from the same inputs and options.
 
@@ -73,6 +76,7 @@ def build_dataset(
         shared_log: Returns what `read_log` made of these inputs, if the caller builds several datasets.
         min_targets: The fewest training targets that the caller can use.
         new_events: Restricts which events are held out.
+        with_account: Whether to log what was read and set aside.
 
     Raises:
         TooFewEvents: If the split leaves too little to train or to test on.
@@ -125,9 +129,12 @@ def build_dataset(
             graph_shards=len(ranges),
         )
         draft.publish_over(manifest, is_dataset_file)
-    if manifest.trained_through is not None and manifest.trained_through < FIRST_CALENDAR_TIME:
-        logger.warning("Read as Unix times, the events predate 1973; their order is kept, but not their age")
-    log_account(log, items, labelled=vocabulary["described"], catalogue=vocabulary["items"])
+    if with_account:
+        if manifest.trained_through is not None and manifest.trained_through < _FIRST_CALENDAR_TIME:
+            logger.warning(
+                "Read as Unix times, the events predate 1973; their order is kept, but not their age"
+            )
+        log_account(log, items, labelled=vocabulary["described"], catalogue=vocabulary["items"])
     logger.info(
         f"Prepared {log.kept:,} events of {manifest.users:,} users; {manifest.items:,} items in training. "
         f"Split: {rule.split} ({reason})"

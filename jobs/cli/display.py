@@ -105,7 +105,7 @@ def show_outcome(outcome: Outcome) -> None:
         show_evaluation(outcome.evaluation)
     if outcome.gate and outcome.status == "refused":
         failed = (f"  {check.name}: {check.finding}" for check in outcome.gate.checks if not check.passed)
-        print(f"\nThe gate refused the new fit, so {outcome.release} stays live.", *failed, sep="\n")
+        print(f"\nThe gate refused this night, so {outcome.release} stays live.", *failed, sep="\n")
         print("Check the log; if the change is meant, run again with --force.")
         return
     if outcome.evaluation:

@@ -69,11 +69,18 @@ class NightlyGate:
 
     def check_recall(self, fitted: Run, evaluation: Evaluation, rival: Published | None) -> None:
         """`rival` must not have trained on the test events of `fitted`."""
-        if evaluation.users >= FEWEST_USERS:
-            self._add(gate.against_popular(evaluation))
-        if rival:
-            cases = fitted.test_cases.with_history()
-            self._add(gate.against_live(fitted.retriever(), rival.retriever, cases, evaluation.headline))
+        popular = gate.against_popular(evaluation) if evaluation.users >= FEWEST_USERS else None
+        if not rival:
+            self._add(popular)
+            return
+        candidate, cases, metric = fitted.retriever(), fitted.test_cases.with_history(), evaluation.headline
+        if popular and not popular.passed:
+            # During a fad, popularity beats the live release too, so keeping that one would gain nothing.
+            histories = gate.against_strangers(candidate, cases, metric)
+            self._add(None if histories.passed else popular, histories)
+        else:
+            self._add(popular)
+        self._add(gate.against_live(candidate, rival.retriever, cases, metric))
 
     def check_final_fit(self, fitted: Run, evaluation: Evaluation | None, warm_start: bool) -> None:
         from shortlist.models.dataset import training_histories

@@ -30,6 +30,7 @@ class NightlyLog:
     ) -> None:
         self._inputs, self._options, self._min_targets = inputs, options, min_targets
         self._passes = Passes(str(scratch.absolute()), beam_options)
+        self._gave_account = False
 
     @cached_property
     def _cleaned(self) -> tuple[Log, Survey]:
@@ -61,5 +62,7 @@ class NightlyLog:
             shared_log=lambda: self._cleaned[0],
             min_targets=self._min_targets,
             new_events=new_events,
+            with_account=not self._gave_account,
         )
+        self._gave_account = True
         return open_dataset(folder)

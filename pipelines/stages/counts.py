@@ -18,8 +18,6 @@ from .item_totals import spill_totals, sum_totals
 from .sequences import Sequences
 from .splits import SplitRule, latest_times
 
-FIRST_CALENDAR_TIME = 3 * 365 * DAY
-"""Times before 1973 are most likely counters, such as the numbers of baskets."""
 _STRAY_EVENTS = 20
 _COUNTED_REPEATS = 3
 """Recent popularity counts only this many of a user's latest events on an item, so no account bends it."""

@@ -35,10 +35,11 @@ def test_items_are_matched_by_id_and_not_by_index(step, passes):
     assert recall.finding.startswith(f"recall@10 is {passes:.4f} against 1.0000")
     checks = [
         recall,
+        gate.against_strangers(candidate, CASES, "recall@10"),
         gate.like_live(candidate, live, HISTORIES),
         gate.same_pairs(candidate.catalogue, live.catalogue),
     ]
-    assert [check.passed for check in checks] == [passes] * 3
+    assert [check.passed for check in checks] == [passes] * 4
 
 
 @pytest.mark.parametrize(("noise", "passes"), [(1, True), (0.01, False), (np.nan, False)])

@@ -140,6 +140,18 @@ def test_a_launch_that_draws_the_known_users_is_published(events, out):
     assert outcome.status == "published"
 
 
+def test_a_fad_that_popularity_predicts_best_is_published_and_mixed_up_items_are_not(events, out):
+    after, rng = end_of(events, 0.9), np.random.default_rng(0)
+    mixed = in_new_rows("item_id", lambda ids: ids.take(rng.permutation(len(ids))))(events, after)
+    assert failed(night(mixed, out)).keys() == {"popular", "histories"}
+
+    best_sellers = pa.array(rng.choice(rare_items(events, EVENTS)[-50:], EVENTS))
+    fad = in_new_rows("item_id", lambda ids: pc.if_else(rng.random(EVENTS) < 0.6, best_sellers, ids))
+    outcome = night(fad(events, after), out)
+    assert outcome.evaluation.gains["popular"].figure("recall@50").high < 0
+    assert outcome.status == "published"
+
+
 def test_a_sliding_window_continues_from_the_live_release(events, out):
     outcome = night(events[3_000:], out)
     assert (outcome.status, outcome.warm_start) == ("published", True)
@@ -159,11 +171,12 @@ def test_quiet_nights_gather_their_test_users_until_recall_can_be_compared(event
     assert not (out / "reference").exists()
 
 
-def test_the_log_is_read_once_and_leaves_no_spill(events, out, monkeypatch):
+def test_the_log_is_read_once_and_leaves_no_spill(events, out, monkeypatch, caplog):
+    caplog.set_level("INFO", "shortlist")
     calls, ingest = [], prepare.ingest
     monkeypatch.setattr(prepare, "ingest", lambda *arguments: calls.append(1) or ingest(*arguments))
     assert night(until(events, 0.901), out, fresh=True).status == "published"
-    assert len(calls) == 1
+    assert len(calls) == caplog.text.count("Rows: ") == 1
     assert not list(out.rglob(".staging-*"))
 
 
