@@ -17,7 +17,7 @@ from shortlist.pipelines.memory import table_named
 from .nested import FieldPath, field_at, field_paths
 from .source import Source, check_expansion
 
-BLOCK_ROWS = 1 << 21
+BLOCK_ROWS = 1 << 20
 SAMPLE_ROWS = 2_000
 _SMALL_FILE_BYTES = 16 << 20
 ROW_BYTES = 16

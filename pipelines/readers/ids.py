@@ -42,7 +42,7 @@ _CHANGES: dict[str, Callable[[pa.Array], pa.Array]] = {
 
 def unwrapped(ids: pa.Array) -> pa.Array:
     """Exports write `="007"` to keep a spreadsheet from reading the id as a number."""
-    return pc.replace_substring_regex(ids, r'^="(.*)"$', r"\1") if b'="' in all_bytes(ids) else ids
+    return pc.replace_substring_regex(ids, r'^="(.*)"$', r"\1") if b"=" in all_bytes(ids) else ids
 
 
 def check_id_lengths(ids: pa.Array, name: str, path: str) -> None:

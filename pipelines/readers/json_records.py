@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import batched, chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
@@ -144,7 +145,7 @@ class JsonRecords:
             else:
                 records = _records(source.path, iter([chunk.decode(errors="surrogateescape")]), line)
                 yield from self._by_python(records, positions, _BLOCK_RECORDS)
-            line += chunk.count(b"\n")
+            line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
 
     def _by_python(
         self, records: Iterator[tuple[dict[str, Any], int]], positions: Sequence[int], rows: int

@@ -187,8 +187,8 @@ def _readings(source: Source, layout: Layout) -> Iterator[Table]:
             lists = frozenset(place for place, name in enumerate(names) if name.endswith(":token_seq"))
             header = [_RECBOLE_TYPE.sub("", name) for name in names]
             is_underlined = any(map(_UNDERLINE.fullmatch, lines[at + 1 : at + 2]))
-            reader = Delimited(separator, len(names), at + 1 + is_underlined)
-            yield Table(source, reader, header, word_lists=lists)
+            rows = Delimited(separator, len(names), at + 1 + is_underlined)
+            yield Table(source, rows, header, word_lists=lists)
 
 
 def _with_stated_columns(source: Source, lines: list[bytes], layout: Layout) -> Table:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -172,9 +173,7 @@ class _Scatter:
     def __call__(self, number: int) -> Iterator[tuple[int, Any]]:
         table, large_users = self.tables[number], Counter[str]()
         reader = RowReader(table, self.options, self.conventions[number])
-        for block in table.blocks():
-            first_row = reader.tally.rows.total()
-            events = reader.events(block)
+        for block, events in enumerate(_read_ahead(map(reader.events, table.blocks()))):
             events = events.set_column(3, "order", pc.add(events["order"], number << _ROW_BITS))
             users = events["user"].dictionary_encode()
             if len(events):
@@ -183,9 +182,18 @@ class _Scatter:
                 large_users[users.dictionary[counts.argmax()].as_py()] += int(counts.max())
                 _check_user(*large_users.most_common(1)[0])
             for partition, part in _by_partition(events, users, self.partitions):
-                path = f"{self.work}/events-{partition}-{number}-{first_row}"
+                path = f"{self.work}/events-{partition}-{number}-{block}"
                 yield partition + 1, files.spill(path, **{name: part[name] for name in part.column_names})
         yield _TALLIES, [number, reader.tally.to_json()]
+
+
+def _read_ahead(blocks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Reads each block on a second thread while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block
 
 
 def _check_user(user_id: str, events: int) -> None:
