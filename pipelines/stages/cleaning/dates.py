@@ -16,7 +16,7 @@ from shortlist.pipelines.stages.sequences import Sequences
 from .survey import Selector, Survey
 
 _LONG_SILENCE_DAYS = 3_650
-_SHORT_SILENCE_DAYS, _TIMES_USUAL_SILENCE = 7, 3
+_SHORT_SILENCE_DAYS, _TIMES_USUAL_SILENCE = 14, 3
 _STRAY_SHARE, _STRAY_RATE = 0.01, 0.02
 
 
