@@ -216,8 +216,13 @@ def _judge(
         readings[-1][present] = reader.parse(texts)
         if not reader.order.ambiguous:
             break
-    # Prices and postcodes are of the size of a spreadsheet's day numbers, so those need a name that says so.
-    if SPREADSHEET_DAYS in reader.units_seen and not _TIME_WORDS.intersection(words(name)) - {"time"}:
+    # Prices and postcodes can be as large as a spreadsheet's day numbers, but have no long fraction.
+    is_named_so = _TIME_WORDS.intersection(words(name)) - {"time"}
+    if (
+        SPREADSHEET_DAYS in reader.units_seen
+        and not is_named_so
+        and matches(texts, r"[.,]\d{3}").mean() < 0.5
+    ):
         return None
     times = readings[0][present]
     times = times[(times != IMPOSSIBLE) & (times != 0)]
