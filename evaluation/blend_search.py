@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
+from shortlist.core.arrays import Floats, Ints
 from shortlist.core.dataset import Dataset
+from shortlist.core.histories import Histories
 from shortlist.core.vocabulary import HALF_LIVES
 from shortlist.serving.retrieval.blend import TERM_NAMES, TERMS, Blend
 from shortlist.serving.retrieval.catalogue import Catalogue
@@ -19,6 +22,7 @@ from .smooth_objective import SmoothObjective
 type Grid = Mapping[str, Sequence[float | None]]
 """The values to try for some fields of `Blend`. The key "model" stands for the weight of the model."""
 type MakeRetriever = Callable[[Blend], Retriever]
+type MakeMixedRetriever = Callable[[Blend, float], Retriever]
 
 _FEWEST_CASES, _MOST_CASES, _SCORE_BUDGET = 6_000, 20_000, 400_000_000
 """Exact search scores every item for every case, so a larger catalogue is tuned on fewer cases."""
@@ -32,6 +36,7 @@ _WEIGHT_GRID = {term.weight: term.grid for term in TERMS}
 _NEIGHBOUR_GRID = {"decay": (0.35, 0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
 _MODEL_WEIGHTS = (0.25, 0.5, 0.7, 1.4, 2.0)
 _NEGATIVE_REPEAT_WEIGHTS = (-4.0, -2.0, -1.0, -0.5)
+_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _TRENDS = (0.0, 0.2, 0.4, 0.6, 0.8)
 
 # In a baseline, a tiny weight on popularity fills the list once the main term has run out of items.
@@ -109,15 +114,33 @@ class Tuner:
 
     def blend(self, make_retriever: MakeRetriever | None = None) -> Blend:
         """The best blend for the model that `make_retriever` ranks with; by default, for counting alone."""
-        make_retriever = make_retriever or self._without_model
+        make_retriever, blend = make_retriever or self._without_model, self.start
+        # The second search reorders better candidates: those that the first one's blend retrieves.
+        for _ in range(2):
+            blend = self._ascend(make_retriever, blend, self._grid)
+        return blend
+
+    def blend_and_mixture(self, make_retriever: MakeMixedRetriever, share: float) -> tuple[Blend, float]:
+        """The same for a model whose score is a weighted mean of two, and the best share of the second.
+
+        The search starts from `share`.
+        """
+        blend = self.start
+        if candidates := self._candidates(make_retriever(blend, share)):
+            blend = candidates.ascend(blend, self._grid)
+            first, second = (candidates.scores(make_retriever(blend, alone)) for alone in (0.0, 1.0))
+            share = max(_SHARES, key=lambda trial: candidates.objective((1 - trial) * first + trial * second))
+        return self._ascend(lambda trial: make_retriever(trial, share), blend, self._grid), share
+
+    @cached_property
+    def _grid(self) -> Grid:
         grid: dict[str, Sequence[float | None]] = {**_WEIGHT_GRID, **_NEIGHBOUR_GRID, "model": _MODEL_WEIGHTS}
         # With no repeats among the targets, a negative weight would bury the seen items that were to be kept.
         if self._has_repeats:
             grid["repeats"] = (*grid["repeats"], *_NEGATIVE_REPEAT_WEIGHTS)
         if half_lives := self.catalogue.vocabulary.half_lives:
             grid |= {"half_life": half_lives, "trend": _TRENDS}
-        # The second search reorders better candidates: those that the first one's blend retrieves.
-        return self._ascend(make_retriever, self._ascend(make_retriever, self.start, grid), grid)
+        return grid
 
     @cached_property
     def _has_repeats(self) -> bool:
@@ -143,19 +166,42 @@ class Tuner:
 
     def _ascend(self, make_retriever: MakeRetriever, blend: Blend, grid: Grid) -> Blend:
         """Coordinate ascent over `grid`, from `blend` and on the candidates that `blend` retrieves."""
-        lists = make_retriever(blend).retrieve(self._histories, _CANDIDATES)
+        candidates = self._candidates(make_retriever(blend))
+        return candidates.ascend(blend, grid) if candidates else blend
+
+    def _candidates(self, retriever: Retriever) -> _Candidates | None:
+        lists = retriever.retrieve(self._histories, _CANDIDATES)
         # No blend changes the result of a case that has no target among its candidates, or no known history.
         has_target = self.cases.targets.known().holds(lists.item_index).any(axis=1)
         rows = np.flatnonzero(has_target & (self._histories.lengths > 0))
         if not len(rows):
-            return blend
+            return None
         items, model_scores = lists.item_index[rows], lists.terms[rows, :, TERM_NAMES.index("model")]
-        features = FeatureTable(self.catalogue, self._histories.take(rows), items, model_scores)
-        smooth_objective = SmoothObjective(items, self.cases.take(rows), self.cases.shares[rows])
+        histories = self._histories.take(rows)
+        return _Candidates(
+            histories,
+            items,
+            FeatureTable(self.catalogue, histories, items, model_scores),
+            SmoothObjective(items, self.cases.take(rows), self.cases.shares[rows]),
+        )
 
+
+@dataclass(frozen=True)
+class _Candidates:
+    """The retrieved `items` [cases, m] of the cases that have a target among them."""
+
+    histories: Histories
+    items: Ints
+    features: FeatureTable
+    objective: SmoothObjective
+
+    def scores(self, retriever: Retriever) -> Floats:
+        return retriever.scores(self.histories, self.items)
+
+    def ascend(self, blend: Blend, grid: Grid) -> Blend:
         @cache
         def value_of(trial: Blend) -> float:
-            return smooth_objective(trial.scores(features))
+            return self.objective(trial.scores(self.features))
 
         while True:
             before = blend

@@ -18,15 +18,17 @@ if TYPE_CHECKING:
     from .dcrec.model import DCRec
     from .desmil.model import DESMIL
     from .encoder import Encoder
+    from .joined.model import Joined
     from .model_config import WindowConfig
     from .two_tower.model import TwoTower
 
-__all__ = ["DESMIL", "DCRec", "Encoder", "RetrievalModel", "TwoTower", "WindowConfig"]
+__all__ = ["DESMIL", "DCRec", "Encoder", "Joined", "RetrievalModel", "TwoTower", "WindowConfig"]
 
 _MODULES = {
     "DESMIL": ".desmil.model",
     "DCRec": ".dcrec.model",
     "Encoder": ".encoder",
+    "Joined": ".joined.model",
     "RetrievalModel": ".base",
     "TwoTower": ".two_tower.model",
     "WindowConfig": ".model_config",

@@ -3,26 +3,33 @@
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Protocol
 
 import keras
 import tensorflow as tf
 
+from shortlist.core.arrays import Bools
+
 from .encoder import Encoder
 from .inputs.data import Trainable, TrainingData, steps_per_pass, training_data
-from .inputs.sampling import Sampler
 from .inputs.windows import WindowSampler
 from .layers.item_tower import ItemTable
 from .layers.precision import operand_type
 from .layers.softmax import SoftmaxBatch, sampled_softmax
 from .model_config import ExamplesConfig, LogSize, ModelConfig, Preset, WindowConfig
 from .training.callbacks import KeepEncoderCurrent
-from .training.graph_start import smoothed
+from .training.graph_start import beside_neighbours, smoothed
 from .training.row_optimizers import ROW_OPTIMIZERS
 
 RECENT_WEIGHTS = "recent_weights"
 _RECENT_EXAMPLES = 4_096
 _RECALL_CUTOFF = 10
+
+
+class BatchSource(Protocol):
+    def batches(self, first_step: int = 0) -> tf.data.Dataset:
+        """The endless stream of batches from `first_step` on."""
 
 
 @contextmanager
@@ -62,13 +69,22 @@ class RetrievalModel(keras.Model):
         self.settings = self.config_class(**presets[preset] | settings).sized_for(
             LogSize(items=self.item_count)
         )
+        self.earlier_steps = 0
+        """The steps of the run that this one was warm-started from."""
+        self._create_weights()
+        self.term_means = [keras.metrics.Mean(name=term) for term in self.term_names]
+        self.recall = keras.metrics.Mean(name=f"recall_at_{_RECALL_CUTOFF}")
+        self.built = True
+        self.compile(
+            optimizer=keras.optimizers.Adam(self.settings.learning_rate, name="adam"),
+            jit_compile=all(layer.supports_jit for layer in self._flatten_layers()),
+        )
+
+    def _create_weights(self) -> None:
         self.trained_encoder = self._new_trained_encoder()
         """The encoder that the optimisers move."""
         self.encoder = self.trained_encoder
         """The encoder that is validated, saved and served. A model may derive it from the trained one."""
-        self.earlier_steps = 0
-        """The steps of the run that this one was warm-started from."""
-
         config, tower = self.settings, self.trained_encoder.item_tower
         row_optimizer = ROW_OPTIMIZERS[config.item_optimizer]
         self.embedding_optimizer = row_optimizer(
@@ -76,13 +92,6 @@ class RetrievalModel(keras.Model):
         )
         self.bias_optimizer = row_optimizer(
             tower.item_bias.shape, config.bias_learning_rate, name="bias_optimizer"
-        )
-        self.term_means = [keras.metrics.Mean(name=term) for term in self.term_names]
-        self.recall = keras.metrics.Mean(name=f"recall_at_{_RECALL_CUTOFF}")
-        self.built = True
-        self.compile(
-            optimizer=keras.optimizers.Adam(config.learning_rate, name="adam"),
-            jit_compile=all(layer.supports_jit for layer in self._flatten_layers()),
         )
 
     # What a model writes
@@ -106,7 +115,7 @@ class RetrievalModel(keras.Model):
         """The terms of `compute_loss` that are logged."""
         return ["loss"]
 
-    def adapt(self, data: TrainingData) -> Sampler[Any]:
+    def adapt(self, data: TrainingData) -> BatchSource:
         """Takes what the model needs to know of the whole of `data`, and returns the sampler of batches."""
         if not isinstance(self.settings, ExamplesConfig):
             raise TypeError(f"The config_class of {type(self).__name__} must extend WindowConfig.")
@@ -121,6 +130,14 @@ class RetrievalModel(keras.Model):
     # Training
 
     def train_step(self, batch: Any) -> dict[str, tf.Tensor]:
+        terms, gradients = self.backpropagate(batch)
+        self.optimizer.apply(gradients, self.dense_weights)
+        for mean in self.term_means:
+            mean.update_state(terms[mean.name])
+        return {mean.name: mean.result() for mean in self.term_means}
+
+    def backpropagate(self, batch: Any) -> tuple[dict[str, tf.Tensor], list[tf.Tensor]]:
+        """Updates the batch's item rows. Returns the loss's terms, and the gradients of `dense_weights`."""
         tower = self.trained_encoder.item_tower
         items = tower.copy_rows(batch.rows)
         with tf.GradientTape() as tape:
@@ -129,18 +146,13 @@ class RetrievalModel(keras.Model):
             terms = loss if isinstance(loss, dict) else {"loss": loss}
             terms["loss"] = sum(self.trained_encoder.losses, terms["loss"])
 
-        weights = self.dense_weights
-        sources = [items.embeddings, items.bias, *(weight.value for weight in weights)]
+        sources = [items.embeddings, items.bias, *(weight.value for weight in self.dense_weights)]
         gradients = tape.gradient(terms["loss"], sources, unconnected_gradients="zero")
         for_embeddings, for_bias, *for_weights = map(tf.convert_to_tensor, gradients)
         if tower.trainable:
             self.embedding_optimizer.apply(tower.embeddings, batch.rows, for_embeddings)
             self.bias_optimizer.apply(tower.item_bias, batch.rows, for_bias)
-        self.optimizer.apply(for_weights, weights)
-
-        for mean in self.term_means:
-            mean.update_state(terms[mean.name])
-        return {mean.name: mean.result() for mean in self.term_means}
+        return terms, for_weights
 
     def softmax_loss(
         self, interests: tf.Tensor, batch: SoftmaxBatch, items: ItemTable, excluded: tf.Tensor | bool = False
@@ -152,7 +164,7 @@ class RetrievalModel(keras.Model):
         queries = self.trained_encoder.scaled(interests)
         return sampled_softmax(queries, batch, items, operand_type(self.settings.precision), excluded)
 
-    def prepare_for(self, data: TrainingData) -> Sampler[Any]:
+    def prepare_for(self, data: TrainingData) -> BatchSource:
         """Adapts the model to `data` and makes the optimiser's state. Returns the sampler of batches."""
         sampler = self.adapt(data)
         self.train_function = None  # It may have captured what was adapted to other data.
@@ -169,6 +181,13 @@ class RetrievalModel(keras.Model):
         tower, rounds = self.trained_encoder.item_tower, self.settings.graph_start
         if rounds and tower.trainable and self.embedding_optimizer.is_unused:
             tower.transform_embeddings(lambda table: smoothed(table, data.start_graph(), rounds))
+
+    def place_new_items(self, data: TrainingData, new: Bools) -> None:
+        """After a warm start, moves the `new` items [items] towards the trained ones that they go with."""
+        if self.settings.graph_start and new.any():
+            place = partial(beside_neighbours, graph=data.start_graph(), new=new)
+            for encoder in self.encoders:
+                encoder.item_tower.transform_embeddings(place)
 
     def fit(
         self,
@@ -212,6 +231,16 @@ class RetrievalModel(keras.Model):
         """Takes one step on an element of `batches(...)`, and returns the terms of its loss."""
         terms = self.fit(tf.data.Dataset.from_tensors(batch), verbose=0).history
         return {name: values[0] for name, values in terms.items()}
+
+    def parts(self) -> list[RetrievalModel]:
+        """The models in this one that have an item tower each."""
+        # Not a property: Keras would follow that round in a circle when it loads a model.
+        return [self]
+
+    @property
+    def steps_taken(self) -> int:
+        """With those of the run that this one was warm-started from."""
+        return self.earlier_steps + int(self.optimizer.iterations)
 
     @property
     def dense_weights(self) -> list[keras.Variable]:

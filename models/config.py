@@ -9,7 +9,9 @@ from shortlist.core.dataset import DatasetManifest
 from shortlist.core.errors import UserError
 from shortlist.core.manifest import Record
 
+from .dcrec.config import DCRecConfig
 from .format1 import STORED_SETTINGS
+from .joined.config import JoinedConfig
 from .model_config import AUTO, LogSize, ModelConfig, Preset
 from .registry import BASELINES, BUILT_IN, BaselineConfig, entry_of, names_a_class
 
@@ -18,6 +20,9 @@ __all__ = ["BASELINES", "BEST", "CHECKPOINTS", "DEFAULT_MODEL", "LAST", "TrainCo
 DEFAULT_MODEL = "sasrec"
 CHECKPOINTS = "checkpoints"
 BEST, LAST = f"{CHECKPOINTS}/best.npz", f"{CHECKPOINTS}/last.npz"
+_JOINED_ONLY = JoinedConfig.model_fields.keys() - BaselineConfig.model_fields.keys()
+_SHAPES = ("dim", "layers", "desmil_dim", "desmil_history")
+"""The settings that may be `auto`, and that decide the shapes of weights."""
 
 
 class TrainConfig(Record):
@@ -76,6 +81,9 @@ class TrainConfig(Record):
             # A run's config.json has every model's keys, and may be given back as a config file.
             if not _is_stored_filler(key, values.pop(key)):
                 raise UserError(f"{key} is not a setting of {model}; leave it out, or change --model.")
+        if config_class is BaselineConfig:
+            # One config file serves every baseline, whose stored record has no place for these keys.
+            values = {key: value for key, value in values.items() if key not in _JOINED_ONLY}
         settings = config_class.from_user(values).model_dump(mode="json")
         for key, value in entry.switched_off.items():
             if settings[key] != value:
@@ -112,12 +120,26 @@ class TrainConfig(Record):
         return self.model in BUILT_IN
 
     @property
+    def is_joined(self) -> bool:
+        return self.model == "joined"
+
+    @property
+    def fits_format_1(self) -> bool:
+        return self.is_built_in and not self.is_joined
+
+    @property
     def family(self) -> str:
         return BUILT_IN[self.model].family if self.is_built_in else self.model
 
+    def dcrec_part(self) -> TrainConfig:
+        """The config that trains a joined model's first part alone."""
+        values = self.model_dump()
+        kept = {key: values[key] for key in (*TrainConfig.model_fields, *DCRecConfig.model_fields)}
+        return TrainConfig(**kept | {"model": "dcrec" if kept["graph_views"] else "sasrec"})
+
     def sized_like(self, parent: TrainConfig) -> Self:
-        """A copy whose `auto` width and depth are those of the run that it warm-starts from."""
-        automatic = [key for key in ("dim", "layers") if self.settings.get(key) == AUTO]
+        """A copy whose `auto` shapes are those of the run that it warm-starts from."""
+        automatic = [key for key in _SHAPES if self.settings.get(key) == AUTO]
         return self.model_copy(update={key: parent.settings.get(key, AUTO) for key in automatic})
 
     def sized_for(self, data: DatasetManifest) -> Self:

@@ -16,10 +16,25 @@ def close_gaps(history: tf.Tensor, right_aligned: bool = True) -> tf.Tensor:
     return tf.gather(history, order, batch_dims=1)
 
 
-class Encoder(keras.Model):
-    """Turns a history into c query vectors, its interests. A subclass writes `encode`.
+class ServedEncoder(keras.Model):
+    """What validation, export and the service use. Its `call` gives each history c queries.
 
     An item's score is the largest dot product between its row of `item_vectors()` and one of the queries.
+    """
+
+    history_length: int
+
+    def serve(self, history: tf.Tensor) -> tf.Tensor:
+        """The same as `call`. It never runs under XLA, so a subclass may save time with dynamic shapes."""
+        return self.call(history)
+
+    def item_vectors(self) -> tf.Tensor:
+        """[items, d + 1] what the queries are scored against."""
+        raise NotImplementedError
+
+
+class Encoder(ServedEncoder):
+    """Turns a history into c query vectors, its interests, over one item table. A subclass writes `encode`.
 
     Args:
         item_count: Item indices run from 0 to one less than this.
@@ -72,10 +87,6 @@ class Encoder(keras.Model):
     def call(self, history: tf.Tensor) -> tf.Tensor:
         return self.queries(self.window(history))
 
-    def serve(self, history: tf.Tensor) -> tf.Tensor:
-        """The same as `call`. It never runs under XLA, so a subclass may save time with dynamic shapes."""
-        return self.call(history)
-
     def window(self, history: tf.Tensor) -> tf.Tensor:
         """[B, L] the latest known items of `history` [B, any length], aligned as in training."""
         history, length = tf.cast(history, tf.int32), self.history_length
@@ -115,7 +126,6 @@ class Encoder(keras.Model):
         return tf.pad(queries, [[0, 0], [0, 0], [0, 1]], constant_values=1.0)
 
     def item_vectors(self) -> tf.Tensor:
-        """[items, d + 1] what the queries are scored against."""
         return self.item_tower.item_vectors()
 
     @property

@@ -11,14 +11,14 @@ from tensorflow_serving.apis import prediction_log_pb2
 from shortlist.core.environment import tensorflow_files
 from shortlist.core.vocabulary import Vocabulary
 
-from .encoder import Encoder
+from .encoder import ServedEncoder
 
 EXTRAS = "assets.extra"
 _WARM_UP_BATCHES = (1, 8, 128)
 
 
 def write_saved_model(
-    encoder: Encoder | Path, vocabulary: Vocabulary, fingerprint: int, folder: Path
+    encoder: ServedEncoder | Path, vocabulary: Vocabulary, fingerprint: int, folder: Path
 ) -> None:
     """Writes an encoder as a SavedModel, with warm-up requests for TF Serving.
 

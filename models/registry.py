@@ -15,6 +15,7 @@ from shortlist.core.errors import UserError
 
 from .dcrec.config import DCRecConfig
 from .desmil.config import DESMILConfig
+from .joined.config import JoinedConfig
 from .model_config import ModelConfig, Size
 from .two_tower.config import TwoTowerConfig
 
@@ -55,6 +56,7 @@ class Entry:
 
 _DCREC, _DESMIL = "shortlist.models:DCRec", "shortlist.models:DESMIL"
 BUILT_IN: dict[str, Entry] = {
+    "joined": Entry("joined", JoinedConfig, "shortlist.models:Joined"),
     "sasrec": Entry("dcrec", DCRecConfig, _DCREC, switched_off={"graph_views": False}),
     "dcrec": Entry("dcrec", DCRecConfig, _DCREC),
     "desmil": Entry("desmil", DESMILConfig, _DESMIL),

@@ -15,6 +15,7 @@ from shortlist.core.ragged import Ragged
 from .release import Release
 from .retrieval.blend import TERM_NAMES
 from .retrieval.filters import Allowed
+from .retrieval.interests import items_by_interest
 from .retrieval.kernels.ranking import SOURCES, Shortlists
 
 MAX_N = 1_000
@@ -42,7 +43,9 @@ class Request(BaseModel):
     diversity: float = Field(
         0.0, ge=0, le=1e6, description="Taken off an item's score for each earlier item of its category."
     )
-    explain: bool = Field(False, description="Add each item's title, category and the terms of its score.")
+    explain: bool = Field(
+        False, description="Add each item's title, category and terms, and the items behind each interest."
+    )
 
     @property
     def depth(self) -> int:
@@ -91,8 +94,14 @@ class Answer:
 
 
 @dataclass
+class ExplainedAnswer(Answer):
+    interests: list[list[str]]
+    """For each interest, by its number, the ids of the history's items that stand behind it."""
+
+
+@dataclass
 class BatchAnswer:
-    answers: list[Answer]
+    answers: Sequence[ExplainedAnswer | Answer]
 
 
 def check(release: Release, request: Request) -> None:
@@ -141,12 +150,16 @@ def answer_all(release: Release, requests: Sequence[Request]) -> list[Answer]:
         lists = release.retriever.retrieve(
             Histories.from_lists(histories), depth, exclude, keep_seen, allowed
         )
+        explained = [history for history, request in zip(histories, group, strict=True) if request.explain]
+        interests = iter(_interests(release, explained) if explained else [])
         for row, (at, history) in enumerate(zip(members, histories, strict=True)):
             unknown = history.count(-1)
             items = _candidates(release, lists, row, requests[at])
             answers[at] = Answer(
                 items, release.number, unknown, "popular" if unknown == len(history) else None
             )
+            if requests[at].explain:
+                answers[at] = ExplainedAnswer(**vars(answers[at]), interests=next(interests))
     return [answers[at] for at in range(len(requests))]
 
 
@@ -175,6 +188,13 @@ def similar(release: Release, item_id: str, n: int = 50, explain: bool = False) 
     return Answer(
         _candidates(release, lists, 0, Request(history=[], n=n, explain=explain)), release.number, 0, None
     )
+
+
+def _interests(release: Release, histories: list[list[int]]) -> list[list[list[str]]]:
+    found = items_by_interest(
+        release.retriever, Histories.from_lists(histories), release.manifest.history or 0
+    )
+    return [[release.vocabulary.texts[items].tolist() for items in interests] for interests in found]
 
 
 def _as_set(texts: list[str] | None) -> frozenset[str] | None:

@@ -26,6 +26,7 @@ TINY = {
     "interests": 3,
 }
 TINY_DCREC = {"dim": 16, "layers": 1, "history": 6, "ffn_width": 24, "batch_size": 60, "negatives": 32}
+TINY_JOINED = TINY_DCREC | {"model": "joined", "interests": 3, "desmil_dim": 8, "desmil_history": 4}
 
 
 def write_csv(path, rows, header=("user_id", "item_id", "timestamp")):

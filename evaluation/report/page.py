@@ -10,6 +10,7 @@ from shortlist.core.arrays import Floats, Ints
 from shortlist.core.dataset import Cases, DatasetManifest
 from shortlist.evaluation.bootstrap import FEWEST_USERS
 from shortlist.evaluation.results import SLICE_TITLES, Evaluation
+from shortlist.serving.retrieval.interests import items_by_interest
 from shortlist.serving.retrieval.kernels.ranking import SOURCES
 from shortlist.serving.retrieval.retriever import Retriever
 
@@ -42,7 +43,7 @@ class Training:
     """DESMIL's sample weights or DCRec's conformity weights, of the last examples before the kept step."""
 
 
-def _samples(retriever: Retriever, cases: Cases) -> list[dict[str, object]]:
+def _samples(retriever: Retriever, cases: Cases, window: int) -> list[dict[str, object]]:
     """A case of each of the first few users. They are a random sample, since users are in hash order."""
     cases = cases.take(np.unique(cases.user_index, return_index=True)[1][:_SAMPLES])
     table, lists = retriever.catalogue.vocabulary.table, retriever.retrieve(cases.histories, _SHOWN)
@@ -53,17 +54,22 @@ def _samples(retriever: Retriever, cases: Cases) -> list[dict[str, object]]:
             (row["title"] or row["item_id"]) if row else "(an item that training never saw)" for row in rows
         ]
 
-    samples = []
+    samples, behind = [], items_by_interest(retriever, cases.histories, window)
     for row, (history, targets) in enumerate(
         zip(cases.histories.tolist(), cases.targets.tolist(), strict=True)
     ):
         items = lists.item_index[row][lists.item_index[row] >= 0]
-        sources = (SOURCES[source] for source in lists.source[row])
-        candidates = list(zip(named(items), sources, np.isin(items, targets), strict=False))
+        interests = [named(group[-_SHOWN:]) for group in behind[row]] if len(behind[row]) > 1 else []
+        notes = (
+            SOURCES[source] + f", interest {interest}" * bool(interests)
+            for source, interest in zip(lists.source[row], lists.interest[row], strict=True)
+        )
+        candidates = list(zip(named(items), notes, np.isin(items, targets), strict=False))
         targets.sort(key=lambda target: (target not in items, target < 0))
         samples.append(
             {
                 "history": named(history[-_SHOWN:]),
+                "interests": interests,
                 "targets": named(targets[:_SHOWN]),
                 "candidates": candidates,
             }
@@ -90,7 +96,9 @@ def render(
     retriever: Retriever,
     cases: Cases,
     training: Training | None,
+    window: int,
 ) -> str:
+    """The page. `window` is how many of a history's latest items the model reads."""
     rival, blend = evaluation.rival, retriever.blend
     meanings = {evaluation.headline: "Share of the next items that a list this long holds"} | _METRICS
     slices = []
@@ -111,5 +119,5 @@ def render(
         slices=slices,
         training=training,
         training_charts=_training_charts(training) if training else {},
-        samples=_samples(retriever, cases),
+        samples=_samples(retriever, cases, window),
     )

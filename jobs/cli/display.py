@@ -19,7 +19,7 @@ from shortlist.evaluation.bootstrap import Figure
 from shortlist.evaluation.results import HEADLINE, SLICE_TITLES, Comparison, Evaluation
 from shortlist.jobs.commands.releases import Listed
 from shortlist.jobs.workflow.nightly import Outcome
-from shortlist.serving.answers import Request, answer
+from shortlist.serving.answers import ExplainedAnswer, Request, answer
 from shortlist.serving.release import load_release
 
 _COLUMNS = ("recall@20", "recall@50", "hr@10", "ndcg@10", "ndcg@50")
@@ -128,14 +128,19 @@ def _show_sample(dataset: Dataset, releases: Path) -> None:
 
     print("\nA sample user's history, oldest first")
     print(*(f"  {describe(item_id)}" for item_id in history), sep="\n")
-    groups, items = defaultdict(list), answer(release, Request(history=history, n=_SAMPLE_CANDIDATES)).items
-    several = len({item.interest for item in items}) > 1
-    for rank, item in enumerate(items, 1):
-        group = f"interest {item.interest}" if several else f"source '{item.source}'"
-        groups[group].append(f"    {rank:>2}. {describe(item.id)}")
+    reply = answer(release, Request(history=history, n=_SAMPLE_CANDIDATES, explain=True))
+    assert isinstance(reply, ExplainedAnswer)
+    groups, behind = defaultdict(list), {}
+    for rank, item in enumerate(reply.items, 1):
+        group = f"source '{item.source}'"
+        if len(reply.interests) > 1 and item.interest is not None:
+            group = f"interest {item.interest}"
+            behind[group] = [f"    from {describe(item_id)}" for item_id in reply.interests[item.interest]]
+        groups[group].append(f"    {rank:>3}. {describe(item.id)}")
     print(f"\nTheir top {_SAMPLE_CANDIDATES} candidates, the first of each group")
     for group, lines in groups.items():
-        print(f"  {group} ({len(lines)})", *lines[: _SHOWN // len(groups) or 1], sep="\n")
+        shown = lines[: _SHOWN // len(groups) or 1]
+        print(f"  {group} ({len(lines)})", *behind.get(group, []), *shown, sep="\n")
 
 
 def show_releases(listed: list[Listed]) -> None:

@@ -58,8 +58,8 @@ def training(
     model: Annotated[
         Text,
         Option(
-            help="sasrec (the default), dcrec, desmil, comirec, two-tower, neighbours, popular or repeat; "
-            "or your own class, as module:Class."
+            help="sasrec (the default), joined, dcrec, desmil, comirec, two-tower, neighbours, popular "
+            "or repeat; or your own class, as module:Class."
         ),
     ] = None,
     preset: Annotated[Text, Option(help="default or paper.")] = None,

@@ -48,7 +48,8 @@ def write_report(run: Run, evaluation: Evaluation, path: Path) -> Path:
     from shortlist.evaluation.report.page import render
 
     training = _training(run) if run.manifest.steps else None
-    page = render(evaluation, run.dataset.manifest, run.retriever(), run.test_cases.with_history(), training)
+    cases = run.test_cases.with_history()
+    page = render(evaluation, run.dataset.manifest, run.retriever(), cases, training, run.config.history)
     write_whole(path, page.encode())
     logger.info("Report: %s", path)
     return path

@@ -8,6 +8,7 @@ from zipfile import is_zipfile
 
 import numpy as np
 import pyarrow.parquet as pq
+from pydantic import Field
 
 from shortlist.core.dataset import VOCABULARY, Cases, Dataset
 from shortlist.core.errors import UserError
@@ -20,7 +21,7 @@ from shortlist.serving.retrieval.blend import Blend, Catalogue
 from shortlist.serving.retrieval.retriever import Model, Retriever
 
 if TYPE_CHECKING:
-    from shortlist.models.encoder import Encoder
+    from shortlist.models.encoder import ServedEncoder
     from shortlist.models.live import LiveEncoder
 
 PLAN, HISTORY = "config.json", "history.json"
@@ -48,7 +49,7 @@ class Plan(Record):
 
 
 class RunManifest(Manifest):
-    """Format 2 adds runs of a user's own model. A built-in model's run is still written as format 1."""
+    """Format 2 adds runs of the joined model and of a user's own. Others are written as format 1."""
 
     newest_format = 2
 
@@ -59,6 +60,8 @@ class RunManifest(Manifest):
     dataset_from_run: str | None
     """The same place as a relative path, which still holds when both folders are moved together."""
     blend: Blend
+    desmil_weight: float | None = Field(None, exclude_if=lambda weight: weight is None)
+    """DESMIL's share of the score, in a run of the joined model."""
     steps: int
     """The training steps up to the check whose weights are kept."""
     events: int
@@ -157,14 +160,17 @@ class Run:
         return catalogue_of(self.dataset)
 
     @cached_property
-    def encoder(self) -> Encoder | Path:
+    def encoder(self) -> ServedEncoder | Path:
         """A built-in model's Keras encoder, or the folder that holds a user's own as a SavedModel."""
         if not self.config.is_built_in:
             return self._stored(SAVED_ENCODER)
 
         from shortlist.models.training.loop import load_encoder
 
-        return load_encoder(self.folder, len(self.vocabulary), self.config)
+        encoder = load_encoder(self.folder, len(self.vocabulary), self.config)
+        if self.manifest.desmil_weight is not None:
+            encoder.desmil_weight.assign(self.manifest.desmil_weight)
+        return encoder
 
     def retriever(self, *, blend: bool = True) -> Retriever:
         """With `blend=False`, the model alone; a counting baseline is the same either way."""

@@ -1,11 +1,13 @@
-"""Choosing a run's blend, from its validation cases and from the run that it continues."""
+"""Choosing how a run ranks, from its validation cases and from the run that it continues."""
 
 import logging
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from shortlist.evaluation.blend_search import Tuner, default_blend, interpolate
 from shortlist.evaluation.metrics import measure
 from shortlist.models.config import TrainConfig
+from shortlist.models.joined.config import START_WEIGHT
 from shortlist.serving.retrieval.blend import Blend
 from shortlist.serving.retrieval.retriever import Retriever
 
@@ -17,32 +19,64 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _EARLIER_USERS = 1_000
-"""A warm start's blend counts for as much as this many validation users."""
+"""A warm start's ranking counts for as much as this many validation users."""
 
 
-def choose_blend(
+class Ranking(NamedTuple):
+    blend: Blend
+    desmil_weight: float | None = None
+    """DESMIL's share of a joined model's score."""
+
+    def moved_to(self, other: Ranking, share: float) -> Ranking:
+        """The ranking that lies `share` of the way to `other`."""
+        weight = other.desmil_weight
+        if weight is not None and self.desmil_weight is not None:
+            weight = self.desmil_weight + share * (weight - self.desmil_weight)
+        return Ranking(interpolate(self.blend, other.blend, share), weight)
+
+
+def choose_ranking(
     config: TrainConfig, tuner: Tuner | None, encoder: LiveEncoder | None, parent: Run | None
-) -> tuple[Blend, dict[str, float] | None]:
-    """The blend, and its validation metrics if there is a `tuner`. A counting baseline has no `encoder`."""
+) -> tuple[Ranking, dict[str, float] | None]:
+    """The ranking, and its validation metrics if there is a `tuner`. A counting baseline has no `encoder`."""
     # Each baseline is a blend of its own, so it cannot take over another model's.
-    inherits = parent is not None and (config.learns or parent.config.model == config.model)
-    start = parent.manifest.blend if parent and inherits else default_blend(config.model)
-    if config.keep_seen is not None:
-        start = start.model_copy(update={"keep_seen": config.keep_seen})
+    if parent and not (config.learns or parent.config.model == config.model):
+        parent = None
+    start = _starting_ranking(config, parent)
     if not tuner:
         return start, None
 
-    def assemble(blend: Blend) -> Retriever:
-        return (
-            exact_retriever(tuner.catalogue, blend, encoder) if encoder else Retriever(tuner.catalogue, blend)
-        )
+    def assemble(blend: Blend, desmil_weight: float | None) -> Retriever:
+        if not encoder:
+            return Retriever(tuner.catalogue, blend)
+        if desmil_weight is not None:
+            encoder.set_desmil_weight(desmil_weight)
+        return exact_retriever(tuner.catalogue, blend, encoder)
 
-    blend = tuner.blend(assemble) if encoder else tuner.baseline(config.model)
-    if inherits:
+    if not encoder:
+        ranking = Ranking(tuner.baseline(config.model))
+    elif start.desmil_weight is not None and config.settings["desmil_weight"] is None:
+        ranking = Ranking(*tuner.blend_and_mixture(assemble, start.desmil_weight))
+    else:
+        ranking = start._replace(blend=tuner.blend(partial(assemble, desmil_weight=start.desmil_weight)))
+    if parent:
         users = tuner.cases.shares.sum()
-        blend = interpolate(start, blend, float(users / (users + _EARLIER_USERS)))
-    validation = measure(assemble(blend), tuner.cases)
-    logger.info(
-        "Blend chosen on validation data (recall@50 %.4f): %s", validation["recall@50"], blend.describe()
-    )
-    return blend, validation
+        ranking = start.moved_to(ranking, float(users / (users + _EARLIER_USERS)))
+
+    validation = measure(assemble(*ranking), tuner.cases)
+    recall, (blend, weight) = validation["recall@50"], ranking
+    logger.info("Blend chosen on validation data (recall@50 %.4f): %s", recall, blend.describe())
+    if weight is not None:
+        logger.info("The model's score is %.2f x DCRec's + %.2f x DESMIL's", 1 - weight, weight)
+    return ranking, validation
+
+
+def _starting_ranking(config: TrainConfig, parent: Run | None) -> Ranking:
+    """What the user has set, or else what the warm start has, or else the default."""
+    blend = parent.manifest.blend if parent else default_blend(config.model)
+    if config.keep_seen is not None:
+        blend = blend.replace(keep_seen=config.keep_seen)
+    if not config.is_joined:
+        return Ranking(blend)
+    weights = config.settings["desmil_weight"], parent.manifest.desmil_weight if parent else None
+    return Ranking(blend, next((weight for weight in weights if weight is not None), START_WEIGHT))

@@ -83,6 +83,8 @@ def _check_warm_start(config: TrainConfig, inherited: TrainConfig) -> None:
     """Refuses settings under which the stored weights would mean something else."""
     if not inherited.learns:
         raise UserError(f"A {inherited.model} run has no weights to warm-start from; name a model's run.")
+    if config.is_joined and inherited.family == "dcrec":  # Only that part is taken over.
+        config = config.dcrec_part()
     wanted, stored = (each.settings | {"family": each.family} for each in (config, inherited))
     for key in ("family", *config.model_settings().encoder_settings, "item_optimizer"):
         if wanted[key] != stored.get(key):

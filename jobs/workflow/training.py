@@ -34,7 +34,7 @@ from .run_artefact import (
     plan_of,
     stored_plan,
 )
-from .run_blend import choose_blend
+from .run_blend import choose_ranking
 
 if TYPE_CHECKING:
     from shortlist.models.encoder import Encoder
@@ -88,7 +88,7 @@ def steps_without_validation(dataset: Dataset, config: TrainConfig, parent: Run 
     from shortlist.models.inputs.data import steps_per_pass
 
     one_pass = steps_per_pass(dataset.manifest.shards, config.model_settings().targets_per_step)
-    if not parent:
+    if not parent or parent.config.family != config.family:  # Then a part of the model is untrained.
         return _PASSES_WITHOUT_VALIDATION * one_pass
     new_share = 1 - parent.manifest.events / dataset.manifest.training_events
     return max(one_pass, round(10 * new_share * one_pass), parent.manifest.steps // 4)
@@ -109,7 +109,7 @@ def _train(dataset: Dataset, folder: Path, plan: Plan, parent: Run | None, watch
     if dataset.manifest.split != "none":
         tuner = Tuner(catalogue_of(dataset), dataset, config.keep_seen)
     steps, encoder = _fit(dataset, folder, plan, tuner, parent, watch) if config.learns else (0, None)
-    blend, validation = choose_blend(config, tuner, encoder, parent)
+    ranking, validation = choose_ranking(config, tuner, encoder, parent)
     if dataset.replaced:
         shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
         raise UserError(f"{dataset.path} was replaced during training; train again into a new folder.")
@@ -120,12 +120,13 @@ def _train(dataset: Dataset, folder: Path, plan: Plan, parent: Run | None, watch
             "The warm start may have trained on this dataset's held-out events, which inflates metrics"
         )
     manifest = RunManifest(
-        format_version=1 if config.is_built_in else 2,
+        format_version=1 if config.fits_format_1 else 2,
         plan=plan,
         fingerprint=plan.fingerprint,
         dataset=dataset.path,
         dataset_from_run=None if "://" in dataset.path else os.path.relpath(dataset.path, folder.resolve()),
-        blend=blend,
+        blend=ranking.blend,
+        desmil_weight=ranking.desmil_weight,
         steps=steps,
         events=dataset.manifest.training_events,
         validation=validation,
@@ -149,7 +150,7 @@ def _fit(
     if parent:
         old_rows = parent.vocabulary.encode(dataset.vocabulary.item_ids)
         warm = WarmStart(parent.folder, old_rows, parent.manifest.steps)
-    validate = partial(_validate, tuner, config.model_settings().validation_cases) if tuner else None
+    validate = partial(_validate, tuner, config) if tuner else None
     progress = fit(dataset, config, folder, validate, warm, watch)
     write_whole(folder / HISTORY, progress.model_dump_json(indent=2).encode())
 
@@ -161,14 +162,16 @@ def _fit(
     return progress.best.step, LiveEncoder(encoder)
 
 
-def _validate(tuner: Tuner, cases: int, encoder: LiveEncoder) -> dict[str, float]:
-    """The recall and NDCG of the model alone, on up to so many validation `cases`."""
-    from shortlist.models.exact import BruteForceIndex
+def _validate(tuner: Tuner, config: TrainConfig, encoder: LiveEncoder) -> dict[str, float]:
+    """The recall and NDCG of the model alone, on a sample of the validation cases."""
+    vectors, index = encoder.item_vectors(), None
+    # TFRS would multiply the coordinates that a joined model's queries share once for each query.
+    if len(vectors) <= _BRUTE_FORCE_ITEMS and not config.is_joined:
+        from shortlist.models.exact import BruteForceIndex
 
-    vectors = encoder.item_vectors()
-    index = BruteForceIndex(vectors) if len(vectors) <= _BRUTE_FORCE_ITEMS else None
+        index = BruteForceIndex(vectors)
     retriever = Retriever(tuner.catalogue, tuner.start.model_alone(), Model(encoder, vectors, index))
-    metrics = measure(retriever, tuner.cases.sample(cases))
+    metrics = measure(retriever, tuner.cases.sample(config.model_settings().validation_cases))
     # A small catalogue needs a smaller cut-off: among 50 items, every model has the same Recall@50.
     cutoff = max((k for k in CUTOFFS if 4 * k <= len(vectors)), default=1)
     return {name: metrics[f"{name}@{cutoff}"] for name in ("recall", "ndcg")}

@@ -153,10 +153,12 @@ class DCRec(RetrievalModel):
         return PackedSampler(data, self.settings, self.graphs)
 
     def after_steps(self, count: int) -> None:
-        """Moves the served encoder, a running average, towards the trained one."""
+        self.update_average(count, self.steps_taken)
+
+    def update_average(self, count: int, steps_taken: int) -> None:
+        """Moves the served encoder, a running average, towards the trained one, after `count` more steps."""
         # Early on the average looks less far back, or it would stay near the initial weights.
-        steps = self.earlier_steps + int(self.optimizer.iterations)
-        span = min(self.settings.average_steps, steps // 4)
+        span = min(self.settings.average_steps, steps_taken // 4)
         self._move_average(tf.constant(count / max(span, count)))
 
     def _move_towards_trained(self, share: tf.Tensor) -> None:

@@ -12,7 +12,8 @@ from shortlist.core.arrays import Floats, Ints
 from shortlist.core.errors import UserError
 from shortlist.core.publishing import replacing
 from shortlist.models.base import RECENT_WEIGHTS, RetrievalModel
-from shortlist.models.encoder import Encoder
+from shortlist.models.encoder import ServedEncoder
+from shortlist.models.inputs.data import TrainingData
 
 from .progress import Progress
 
@@ -41,16 +42,29 @@ class Checkpoint:
             self._load(archive, self._state(model))
             return Progress.model_validate_json(str(archive["progress"]))
 
-    def load_encoder(self, encoder: Encoder) -> None:
+    def load_encoder(self, encoder: ServedEncoder) -> None:
         """Loads the served encoder alone."""
         with _open(self.path) as archive:
             self._load(archive, self._named("encoder", encoder.variables))
 
-    def warm_start(self, model: RetrievalModel, old_rows: Ints) -> None:
+    def warm_start(self, model: RetrievalModel, data: TrainingData, old_rows: Ints) -> None:
         """Takes over the encoders and the items' optimiser state.
 
         `old_rows` [items] holds each item's index in the checkpoint, or -1 for a new item.
         """
+        for number, part in enumerate(model.parts()):
+            # A joined model may start from a run of its first part alone.
+            if number and not self._holds(part.encoder):
+                part.start_from_graph(data)
+            else:
+                self._warm_start_part(part, old_rows)
+                part.place_new_items(data, old_rows < 0)
+
+    def _holds(self, encoder: ServedEncoder) -> bool:
+        with _open(self.path) as archive:
+            return any(key in archive for key in self._named("encoder", encoder.variables))
+
+    def _warm_start_part(self, model: RetrievalModel, old_rows: Ints) -> None:
         optimizers = model.embedding_optimizer, model.bias_optimizer
         per_item = [weight for encoder in model.encoders for weight in encoder.item_tower.weights]
         per_item += [weight for optimizer in optimizers for weight in optimizer.per_row]
@@ -121,7 +135,7 @@ def _open(path: Path) -> np.lib.npyio.NpzFile:
 
 
 def recent_weights(path: Path) -> Floats | None:
-    """The sample or conformity weights of the latest examples, if the checkpoint's model has any."""
+    """The latest examples' sample weights, or else their conformity weights, if the model has either."""
     with _open(path) as archive:
-        weights = next((archive[key] for key in archive if key.endswith(RECENT_WEIGHTS)), None)
+        weights = next((archive[key] for key in archive.files[::-1] if key.endswith(RECENT_WEIGHTS)), None)
     return None if weights is None else weights[~np.isnan(weights)]

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import tensorflow as tf
@@ -18,7 +17,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBar
 
-from shortlist.core.arrays import Bools, Ints
+from shortlist.core.arrays import Ints
 from shortlist.core.dataset import Dataset
 from shortlist.core.environment import keeping_freed_memory, return_freed_memory, tensorflow_files
 from shortlist.core.errors import UserError
@@ -33,7 +32,6 @@ from shortlist.models.registry import model_class
 from .callbacks import STEPS_PER_UPDATE
 from .checkpoints import Checkpoint
 from .gpu import full_float32, why_no_gpu
-from .graph_start import beside_neighbours
 from .progress import Check, Progress
 
 logger = logging.getLogger(__name__)
@@ -178,18 +176,10 @@ def _initialise(
         logger.info("Resuming from step %d", progress.step)
         return progress
     if warm:
-        Checkpoint(warm.folder / BEST, config.is_built_in).warm_start(model, warm.old_rows)
-        _place_new_items(model, data, warm.old_rows < 0)
+        Checkpoint(warm.folder / BEST, config.is_built_in).warm_start(model, data, warm.old_rows)
     else:
         model.start_from_graph(data)
     return Progress(stop_on=config.stop_on, checks=[])
-
-
-def _place_new_items(model: RetrievalModel, data: TrainingData, new: Bools) -> None:
-    if model.settings.graph_start and new.any():
-        place = partial(beside_neighbours, graph=data.start_graph(), new=new)
-        for encoder in model.encoders:
-            encoder.item_tower.transform_embeddings(place)
 
 
 def _progress_bar() -> ProgressBar:

@@ -50,16 +50,22 @@ function remove(place) {
   recommend();
 }
 
-function showCandidates({ items, release, fallback }) {
+function group(name, behind) {
+  const titles = behind.map((id) => chosen.find((item) => item.id === id)?.title ?? id);
+  const from = titles.length ? [element("p", `From ${titles.join(" · ")}`)] : [];
+  return element("div", element("h3", name), ...from, element("ol"));
+}
+
+function showCandidates({ items, interests, release, fallback }) {
   byId("status").textContent = `Release ${release}` + (fallback ? ": popular items, until there is a history" : "");
   const groups = new Map();
   items.forEach((item, place) => {
     const name = item.interest === null ? `By counting: ${item.source}` : `Interest ${item.interest}`;
-    if (!groups.has(name)) groups.set(name, element("ol"));
+    if (!groups.has(name)) groups.set(name, group(name, interests[item.interest] ?? []));
     const notes = [`#${place + 1}`, item.category, item.source, item.score.toFixed(2)];
-    groups.get(name).append(entry(item, notes, () => add(item)));
+    groups.get(name).lastChild.append(entry(item, notes, () => add(item)));
   });
-  byId("candidates").replaceChildren(...[...groups].map(([name, list]) => element("div", element("h3", name), list)));
+  byId("candidates").replaceChildren(...groups.values());
 }
 
 function recommend() {

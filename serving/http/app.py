@@ -16,7 +16,16 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import ASGIApp
 
 from shortlist.core.errors import Unavailable, UserError, describe_problems
-from shortlist.serving.answers import MAX_N, Answer, BatchAnswer, BatchRequest, Request, check, similar
+from shortlist.serving.answers import (
+    MAX_N,
+    Answer,
+    BatchAnswer,
+    BatchRequest,
+    ExplainedAnswer,
+    Request,
+    check,
+    similar,
+)
 from shortlist.serving.encoders.tf_serving import TfServing
 from shortlist.serving.release import ASSETS, Release
 
@@ -98,7 +107,7 @@ def create_app(settings: Settings) -> ASGIApp:
     )
     _handle_errors(app)
 
-    @app.post("/v1/recommend", response_model=Answer, **_body_schema(Request))
+    @app.post("/v1/recommend", response_model=ExplainedAnswer | Answer, **_body_schema(Request))
     async def recommend(http: fastapi.Request) -> Response:
         """The top n items for one history."""
         request, release = Request.model_validate_json(http.scope["body"]), live()

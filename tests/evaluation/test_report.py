@@ -31,6 +31,9 @@ def test_run_leaves_a_report_that_stands_alone(browser, request, name, weights, 
         f"{low:.4f} to {high:.4f}",
     ]
     assert weights in texts(browser, "h3")
+    assert texts(browser, "dt") == [f"Interest {number}" for number in range(3)] * (4 if name == "job" else 0)
+    assert len(texts(browser, "dt + dd")) == len(texts(browser, "dt"))
+    assert "shopper-" not in browser.page_source
     assert any("HSIC" in title for title in texts(browser, "h3")) == (name == "job")
     assert (len(texts(browser, "img")), browser.execute_script(BROKEN_IMAGES)) == (6, 0)
     assert not texts(browser, "script, link, [href], [src]:not([src^='data:'])")

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from shortlist.evaluation.metrics import measure
 from shortlist.jobs import evaluate, prepare, train
 from shortlist.jobs.workflow.run_artefact import Run, catalogue_of
 from shortlist.serving.retrieval.blend import Blend
-from shortlist.serving.retrieval.retriever import Retriever
+from shortlist.serving.retrieval.retriever import Model, Retriever
 from tests.helpers import DAY, write_csv
 
 
@@ -90,6 +92,29 @@ def test_the_chosen_blend_beats_the_model_alone_and_each_baseline_on_validation_
             run.manifest.validation["recall@50"]
             > measure(Retriever(run.catalogue, tuner.baseline(name)), tuner.cases)["recall@50"]
         )
+
+
+@pytest.mark.parametrize("informed", [0, 1])
+def test_the_mixture_favours_the_model_that_knows_the_next_item(tmp_path, informed):
+    """Nothing in the log tells which item is next. One model has been told, and the other guesses."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (user, item, time + 1) for user in range(300) for time, item in enumerate(rng.permutation(200)[:6])
+    ]
+    prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / "dataset")
+    dataset = Dataset(str(tmp_path / "dataset"))
+    tuner = Tuner(catalogue_of(dataset), dataset)
+    cases, items = tuner.cases, len(tuner.catalogue)
+    scores = rng.normal(size=(2, len(cases), items)).astype("f4")
+    scores[informed, np.arange(len(cases)), cases.targets.values] += 2.5
+    row_of = {tuple(history): row for row, history in enumerate(cases.histories.known().tolist())}
+
+    def make_retriever(blend, share):
+        mixed = (1 - share) * scores[0] + share * scores[1]
+        encoder = SimpleNamespace(encode=lambda some: mixed[[row_of[tuple(h)] for h in some.tolist()], None])
+        return Retriever(tuner.catalogue, blend, Model(encoder, np.eye(items, dtype="f4")))
+
+    assert tuner.blend_and_mixture(make_retriever, 0.5)[1] == pytest.approx(informed, abs=0.21)
 
 
 def test_a_blend_moves_part_of_the_way_but_never_between_keeping_and_dropping_seen_items():

@@ -85,6 +85,15 @@ def test_a_warm_start_takes_over_all_of_a_stored_runs_encoder(stored, name):
     assert warm.metrics == pytest.approx(parent.metrics, abs=1e-6)
 
 
+def test_a_stored_transformer_warm_starts_its_half_of_the_joined_model(stored):
+    settings = TRANSFORMER | {"max_steps": 0, "desmil_weight": 0}
+    jobs.train("dataset", "warm", model="joined", warm_start="sasrec/run", settings=settings)
+    warm, parent = (jobs.evaluate(run, blend=False, baselines=False) for run in ("warm", "sasrec/run"))
+    assert warm.metrics == pytest.approx(parent.metrics, abs=1e-6)
+    with pytest.raises(jobs.UserError, match="cannot change graph_views"):
+        jobs.train("dataset", "other", model="joined", warm_start="dcrec/run", settings=settings)
+
+
 def test_a_stored_run_warm_starts_on_a_longer_log(stored):
     jobs.prepare(["night-1.csv", "night-2.csv"], "longer", split="none")
     assert jobs.train("longer", "refit", warm_start="dcrec/run").steps > 0

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shortlist.models import DESMIL, DCRec, TwoTower
+from shortlist.models import DESMIL, DCRec, Joined, TwoTower
 from shortlist.models.live import LiveEncoder
 from tests.models import own_model
 
@@ -18,6 +18,7 @@ OWN_CLASSES = {name: OWN[name] for name in ("GRU4Rec", "GRUEncoder")}
 SMALL = {"dim": 16, "history": LENGTH, "batch_size": 64, "graph_start": 0, "precision": "float32"}
 FAST = {"learning_rate": 0.01, "item_learning_rate": 0.05}
 MODELS = {
+    "joined": (Joined, {"layers": 1}),
     "sasrec": (DCRec, {"graph_views": False, "layers": 1}),
     "dcrec": (DCRec, {"layers": 1}),
     "desmil": (DESMIL, {}),

@@ -11,7 +11,15 @@ from shortlist.jobs.workflow.settings import resolve_config
 from shortlist.models.config import TrainConfig
 from shortlist.models.dataset import open_dataset
 from shortlist.models.training.loop import fit
-from tests.helpers import TINY, TINY_DCREC, assert_same_weights, best_weights, random_events, write_csv
+from tests.helpers import (
+    TINY,
+    TINY_DCREC,
+    TINY_JOINED,
+    assert_same_weights,
+    best_weights,
+    random_events,
+    write_csv,
+)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +43,12 @@ def scripted(*recalls):
 
 @pytest.mark.parametrize(
     "settings",
-    [TINY, TINY | {"weighting": "coordinates", "item_optimizer": "adam"}, TINY_DCREC | {"model": "dcrec"}],
+    [
+        TINY,
+        TINY | {"weighting": "coordinates", "item_optimizer": "adam"},
+        TINY_DCREC | {"model": "dcrec"},
+        TINY_JOINED,
+    ],
 )
 def test_killed_and_resumed_equals_uninterrupted(dataset, tmp_path, settings):
     config = TrainConfig(**settings, validate_every=11, patience=2, stop_on="recall")

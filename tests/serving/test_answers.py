@@ -66,6 +66,20 @@ def test_diversity_is_comirecs_greedy_choice_and_the_terms_add_up(release, diver
     assert min(item.terms["diversity"] for item in found) < 0
 
 
+def test_explain_gives_each_history_item_to_the_interest_that_scores_it_highest(release):
+    history = ["sku-1", "sku-3", "sku-9", "unknown", "sku-41", "sku-7", "sku-3", "sku-120"]
+    requests = [Request(history=history), *(Request(history=ids, explain=True) for ids in ([], history))]
+    plain, empty, explained = answer_all(release, requests)
+    assert (hasattr(plain, "interests"), empty.interests) == (False, [])
+    # The encoder reads six items, so the oldest is behind no interest.
+    read = {"sku-3", "sku-9", "sku-41", "sku-7", "sku-120"}
+    assert {item for items in explained.interests for item in items} == read
+    won = [{item.id for item in everything(release, history) if item.interest == k} & read for k in range(3)]
+    assert sum(map(bool, won)) > 1
+    for items, winners in zip(explained.interests, won, strict=True):
+        assert set(items) == winners if winners else len(items) == 1
+
+
 def test_a_category_matches_whole_or_by_a_part_and_items_with_none_share_no_category():
     categories = Categories(pa.chunked_array([["Action|Comedy", None, "Comedy", "Action|Comedy", None]]))
     assert categories.mask(frozenset(["Comedy"])).tolist() == [1, 0, 1, 1, 0]

@@ -13,6 +13,7 @@ from shortlist.core.vocabulary import Vocabulary
 from shortlist.serving.answers import Request, answer
 from shortlist.serving.index import choice as index_choice
 from shortlist.serving.index.choice import choose_index
+from shortlist.serving.index.exact_search import search_exactly
 from shortlist.serving.index.faiss_index import FaissIndex
 from shortlist.serving.release import load_release
 from shortlist.serving.retrieval.blend import Blend
@@ -51,6 +52,16 @@ def recall(retriever, histories):
     wanted = np.argpartition((interests @ retriever.model.item_vectors.T).max(axis=1), -50)[:, -50:]
     found = retriever.retrieve(histories, 50, keep_seen=True).item_index
     return np.mean([np.isin(best, listed).mean() for best, listed in zip(wanted, found, strict=True)])
+
+
+@pytest.mark.parametrize("shared", [0, 5, 8])
+def test_exact_search_is_exact_whatever_coordinates_the_interests_share(shared):
+    rng = np.random.default_rng(0)
+    vectors, biases, interests = (rng.normal(size=size).astype("f4") for size in ((900, 8), 900, (7, 3, 8)))
+    interests[:, :, :shared] = interests[:, :1, :shared]
+    wanted = np.argsort((interests @ vectors.T).max(axis=1) + biases)[:, -20:]
+    found = search_exactly(vectors, biases, interests, 20, None)[:, 0]
+    np.testing.assert_array_equal(np.sort(found), np.sort(wanted))
 
 
 @pytest.mark.parametrize(("norms", "spread"), [(0, 0.5), (1.5, 0.5), (1.5, 30)])

@@ -21,6 +21,7 @@ def test_a_searched_item_joins_the_history_and_candidates_come_by_interest(clien
         eventually(lambda: texts(browser, "h3")[0].startswith("Interest"))
 
         expected = client.ask(history=[wanted[0]["id"]], n=30, explain=True)["items"]
+        assert set(texts(browser, "#candidates p")) == {f"From {wanted[0]['title']}"}
         shown = [text.split("\n")[0] for text in texts(browser, "#candidates li")]
         assert sorted(shown) == sorted(item["title"] for item in expected)
         assert set(texts(browser, "h3")) == {f"Interest {item['interest']}" for item in expected}
