@@ -61,7 +61,7 @@ class Visitors(NamedTuple):
     """How many of them had an event before it. The others are newcomers."""
     sampled_newcomers: int
     respelled: int
-    """How many of the sampled newcomers have another user's id in a different spelling."""
+    """How many of the sampled newcomers have a known user's id in a different spelling."""
 
 
 @dataclass(frozen=True)

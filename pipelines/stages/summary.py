@@ -34,14 +34,16 @@ def summarise(passes: Passes, log: Log, survey: Survey, periods: Periods) -> Log
 
     # Two spellings of an id lie in different partitions, so each partition looks for every sampled id.
     wanted = pa.array({form for forms in newcomers.values() for form in forms}, pa.string())
-    search = partial(_find_users, wanted_path=files.spill(f"{passes.work}/newcomers", forms=wanted))
+    wanted_path = files.spill(f"{passes.work}/newcomers", forms=wanted)
+    search = partial(_find_known_users, known_through=periods.known_through, wanted_path=wanted_path)
     spellings = Counter(form for found in passes.map("spellings", log.partitions, search) for form in found)
     new, recent = (
         Visitors(
             users=sum(result[name]["users"] for result in results),
             returning=sum(result[name]["returning"] for result in results),
             sampled_newcomers=len(newcomers[name]),
-            respelled=sum(spellings[form] > 1 for form in newcomers[name]),
+            # A recent newcomer is a known user too, and so finds their own id.
+            respelled=sum(spellings[form] > (name == "recent") for form in newcomers[name]),
         )
         for name in _PERIODS
     )
@@ -77,8 +79,10 @@ def _summarise_partition(path: str, periods: Periods, newcomers: int) -> dict[st
     return result
 
 
-def _find_users(path: str, wanted_path: str) -> list[str]:
-    """The loose form of each user's id, if it is among those wanted."""
-    forms = loose_forms(Sequences.load(path).user_ids)
+def _find_known_users(path: str, known_through: int, wanted_path: str) -> list[str]:
+    """The loose form of each known user's id, if it is among those wanted."""
+    sequences = Sequences.load(path)
+    is_known = sequences.times[sequences.items.offsets[:-1]] <= known_through
+    forms = loose_forms(sequences.user_ids.filter(is_known))
     found: list[str] = forms.filter(pc.is_in(forms, files.unspill(wanted_path)["forms"])).to_pylist()
     return found

@@ -83,6 +83,7 @@ def a_month_missing(log, after):
         ("ids", in_new_rows("item_id", lambda ids: pc.replace_substring(ids, "-", "_"))),
         ("new_items", in_new_rows("item_id", lambda ids: pc.replace_substring(ids, "sku", "product"))),
         ("returning_users", FAULTS["new user ids in the other case"]),
+        ("user_ids", FAULTS["new user ids in the other case"]),
         ("user_ids", lambda log, after: FAULTS["new user ids in the other case"](log[:27_010], after)),
         ("usable_rows", FAULTS["new rows with no user"]),
         ("usable_rows", FAULTS["new rows dated 1970"]),
