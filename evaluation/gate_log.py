@@ -94,7 +94,7 @@ class LogComparison:
             self._catalogue(),
             gate_ids.item_ids(self._ids, self._spellings, self._is_live, self._is_present, added),
             gate_ids.user_ids(tonight.new_visitors, tonight.recent_visitors),
-            gate_new_events.new_items(now["new"], now["recent"], now["older"], self._is_live),
+            gate_new_events.new_items(now, self._is_live),
             gate_new_events.returning_users(tonight.new_visitors, tonight.recent_visitors),
             gate_new_events.concentration(self._ids, added, now["new_of_returning"], usual_counts),
         ]

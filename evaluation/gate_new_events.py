@@ -15,6 +15,7 @@ from .gate import Check
 
 FEWEST_FOR_CONCENTRATION = 200
 _FEWEST_EVENTS, _FEWEST_USERS = 30, 50
+_FEWEST_JUNK_IDS, _JUNK_SHARE = 100, 0.05
 _TOP_ITEMS, _LARGEST_LAUNCH = 10, 0.8
 _UNUSABLE = {
     "no_user": "no user",
@@ -50,16 +51,27 @@ def usable_rows(
     )
 
 
-def new_items(new: Ints, recent: Ints, older: Ints, is_live: Bools) -> Check | None:
-    """`new`, `recent` and `older` are each item's events in those periods."""
+def new_items(events: Mapping[str, Ints], is_live: Bools) -> Check | None:
+    """Fails if unusually many new events are on items never seen before.
+
+    Args:
+        events: Each item's events, under the names of the columns of `LogSummary.items`.
+        is_live: For each item, whether the live release has it.
+    """
+    new, recent, older = events["new"], events["recent"], events["older"]
     if new.sum() < _FEWEST_EVENTS or not recent.any():
         return None
-    share = new[~is_live & (recent + older == 0)].sum() / new.sum()
-    usual = recent[older == 0].sum() / recent.sum()
+    unseen = ~is_live & (recent + older == 0)
+    share, usual = new[unseen].sum() / new.sum(), recent[older == 0].sum() / recent.sum()
+    # Real arrivals reach the known users too. A crawler's junk ids reach only its own accounts.
+    junk = unseen & (events["new_of_returning"] == 0)
+    is_crawled = junk.sum() >= max(_FEWEST_JUNK_IDS, _JUNK_SHARE * is_live.sum())
+    is_crawled &= new[junk].sum() / new.sum() > max(0.1, 3 * usual)
     return Check.of(
         "new_items",
-        share <= max(0.5, min(3 * usual, usual + 0.5)),
-        f"{share:.0%} of the new events are on items never seen before, against {usual:.0%} lately",
+        share <= max(0.5, min(3 * usual, usual + 0.5)) and not is_crawled,
+        f"{share:.0%} of the new events are on {unseen.sum():,} items never seen before, "
+        f"against {usual:.0%} lately",
         "look for item ids that have changed, or for a crawler",
     )
 

@@ -82,6 +82,7 @@ def a_month_missing(log, after):
         ("ids", FAULTS["new item ids in the other case"]),
         ("ids", in_new_rows("item_id", lambda ids: pc.replace_substring(ids, "-", "_"))),
         ("new_items", in_new_rows("item_id", lambda ids: pc.replace_substring(ids, "sku", "product"))),
+        ("new_items", lambda log, after: crawler(log, after, 700)),
         ("returning_users", FAULTS["new user ids in the other case"]),
         ("user_ids", FAULTS["new user ids in the other case"]),
         ("user_ids", lambda log, after: FAULTS["new user ids in the other case"](log[:27_010], after)),
