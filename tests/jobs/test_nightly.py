@@ -68,6 +68,7 @@ def test_a_longer_log_continues_and_is_judged_only_on_new_events(first_night, lo
         "repeats",
         "catalogue",
         "ids",
+        "user_ids",
         "new_items",
         "returning_users",
         "concentration",
