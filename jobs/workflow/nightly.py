@@ -144,12 +144,14 @@ class Job:
         )
 
     def _origin(self) -> Origin:
-        reading = self.options.without_paths() | {"cutoff": None, "shards": None}
-        start = self.parent.manifest.fingerprint if self.parent else None
-        config, inputs = self.config.as_stored(), self.inputs
-        settings = digest(config, reading, self.refit, start, inputs.dropped_users, inputs.simulated)
+        settings = self._settings_digest(self.config)
         job = digest(settings, self.inputs.recipe(self.options), self.recall_target)
         return Origin(job=job, settings=settings, warm_starts=0)
+
+    def _settings_digest(self, config: TrainConfig) -> str:
+        reading = self.options.without_paths() | {"cutoff": None, "shards": None}
+        start, inputs = self.parent.manifest.fingerprint if self.parent else None, self.inputs
+        return digest(config.as_stored(), reading, self.refit, start, inputs.dropped_users, inputs.simulated)
 
     def _unseen_events(
         self, after: int | None, test_users: int = FEWEST_TEST_USERS, all_held_out: bool = False
@@ -190,10 +192,14 @@ class Job:
         needs_no_split = self.options.split == "none" or (
             self.refit and self.splits_by_time and not self.options.cutoff
         )
+        continuable = [origin.settings]
+        # A joined model may continue from its first part, if validation can weigh that against the new one.
+        if self.config.is_joined and unseen:
+            continuable.append(self._settings_digest(self.config.dcrec_part()))
         if not live.origin:
             reason = "the live release was exported by hand"
-        elif live.origin.settings != origin.settings:
-            reason = "the options or the users to drop are not the live release's"
+        elif live.origin.settings not in continuable:
+            reason = "the model, the options or the users to drop are not the live release's"
         elif gate.live_learned_other_events:
             reason = "the live release learned from events that are no longer in the log, or are set aside"
         elif live.origin.warm_starts >= MOST_WARM_STARTS:
@@ -214,7 +220,10 @@ class Job:
             return base, None
         with self._timed("prepare"):
             dataset, config = unseen or self.log.held_out_dataset(self.folder.path / "dataset"), self.config
-        if base and unseen and unseen.manifest.trained_through == base.manifest.trained_through:
+        learned_through = (
+            base.manifest.trained_through if base and base.config.model == config.model else None
+        )
+        if unseen and learned_through is not None and learned_through == unseen.manifest.trained_through:
             config = config.model_copy(update={"max_steps": 0})
         report = self.folder.path / REPORT
         report.unlink(missing_ok=True)
