@@ -37,7 +37,9 @@ def main(python: str, work: Path) -> None:
     theirs = rectools(python, "recommend", log, dim=64, layers=2)
     print(f"RecTools' recommend: {theirs:.1f} s\n")
     header("Index", "Exact Recall@50", "Served", "jobs.recommend", "The command")
-    jobs.train(work / "dataset", work / "run", settings={"max_steps": 4_000, "validate_every": 4_000})
+    jobs.train(
+        work / "dataset", work / "run", model="sasrec", settings={"max_steps": 4_000, "validate_every": 4_000}
+    )
     jobs.export(work / "run", work / "releases", allow_held_out=True)
     run, release = Run.open(work / "run"), load_release(work / "releases")
     cases, index = run.dataset.cases("test").with_history().sample(20_000), release.manifest.index

@@ -50,7 +50,9 @@ def main(python: str, folder: Path, log: str) -> None:
     header("Log", "RecTools' NDCG@10", "Our steps", "NDCG@10", "No blend", "Seconds", "Ratio")
     for steps in 100 * 2 ** np.arange(8):
         with tempfile.TemporaryDirectory() as run:
-            cost = timed("train", folder / "dataset", "--out", run, "--set", f"max_steps={steps}")
+            cost = timed(
+                "train", folder / "dataset", "--out", run, "--model=sasrec", f"--set=max_steps={steps}"
+            )
             ours, alone = (
                 evaluate(run, blend=blend, baselines=False).metrics["ndcg@10"] for blend in (True, False)
             )

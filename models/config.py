@@ -17,7 +17,7 @@ from .registry import BASELINES, BUILT_IN, BaselineConfig, entry_of, names_a_cla
 
 __all__ = ["BASELINES", "BEST", "CHECKPOINTS", "DEFAULT_MODEL", "LAST", "TrainConfig"]
 
-DEFAULT_MODEL = "sasrec"
+DEFAULT_MODEL = "joined"
 CHECKPOINTS = "checkpoints"
 BEST, LAST = f"{CHECKPOINTS}/best.npz", f"{CHECKPOINTS}/last.npz"
 _JOINED_ONLY = JoinedConfig.model_fields.keys() - BaselineConfig.model_fields.keys()

@@ -58,7 +58,7 @@ def training(
     model: Annotated[
         Text,
         Option(
-            help="sasrec (the default), joined, dcrec, desmil, comirec, two-tower, neighbours, popular "
+            help="joined (the default), sasrec, dcrec, desmil, comirec, two-tower, neighbours, popular "
             "or repeat; or your own class, as module:Class."
         ),
     ] = None,

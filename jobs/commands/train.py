@@ -26,7 +26,7 @@ def train(
     Args:
         dataset: The folder or URL that `prepare` wrote.
         out: The run's folder: new, empty, or holding an earlier attempt at the same run.
-        model: "sasrec" (the default), "joined", "dcrec", "desmil", "comirec", "two-tower", "neighbours",
+        model: "joined" (the default), "sasrec", "dcrec", "desmil", "comirec", "two-tower", "neighbours",
             "popular" or "repeat"; or your own class, as "module:Class".
         preset: "default", or "paper" for the published settings.
         config: A YAML or JSON file of settings, which override the preset's.

@@ -65,9 +65,8 @@ def choose_ranking(
 
     validation = measure(assemble(*ranking), tuner.cases)
     recall, (blend, weight) = validation["recall@50"], ranking
-    logger.info("Blend chosen on validation data (recall@50 %.4f): %s", recall, blend.describe())
-    if weight is not None:
-        logger.info("The model's score is %.2f x DCRec's + %.2f x DESMIL's", 1 - weight, weight)
+    mixture = "" if weight is None else f"DCRec x {1 - weight:.2g}, DESMIL x {weight:.2g}, "
+    logger.info("Blend chosen on validation data (recall@50 %.4f): %s%s", recall, mixture, blend.describe())
     return ranking, validation
 
 

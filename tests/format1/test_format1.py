@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from shortlist import jobs
+from shortlist.jobs.workflow.nightly import Job
+from shortlist.jobs.workflow.run_artefact import Run
 from shortlist.serving.answers import Request, answer, similar
 from shortlist.serving.release import load_release
 from tests.format1.write import RELEASED, RUNS, TRANSFORMER
@@ -112,13 +114,29 @@ def test_a_stored_run_that_was_killed_before_its_manifest_is_finished_by_the_sam
 
 
 def test_a_stored_job_folder_knows_its_log_and_takes_its_next_night(stored):
-    options = {"out": "night/job", "items": "items.csv", "settings": TRANSFORMER}
+    options = {"out": "night/job", "items": "items.csv", "model": "sasrec", "settings": TRANSFORMER}
     assert jobs.run("night-1.csv", **options).status == "unchanged"
 
     outcome = jobs.run(["night-1.csv", "night-2.csv"], **options)
     assert (outcome.status, outcome.warm_start, outcome.release.name) == ("published", True, "2")
     jobs.releases("night/job/releases", rollback=True)
     assert_gives_stored_lists("night/job/releases", "night")
+
+
+@pytest.mark.parametrize("can_validate", [False, True])
+def test_the_command_that_made_a_stored_job_folder_moves_it_to_the_joined_model(
+    stored, monkeypatch, can_validate
+):
+    """The Transformer continues only on a night whose new events can weigh it against the new part."""
+    if can_validate:
+        monkeypatch.setattr(Job._unseen_events, "__defaults__", (10, False))
+    logs = ["night-1.csv", "night-2.csv"]
+    outcome = jobs.run(logs, out="night/job", items="items.csv", settings=TRANSFORMER)
+    assert (outcome.status, outcome.warm_start, outcome.release.name) == ("published", can_validate, "2")
+    assert Run.open("night/job/run").manifest.steps > 0
+    release = load_release("night/job/releases")
+    assert release.manifest.model == "joined"
+    assert len(answer(release, Request(history=["sku-3"], explain=True)).interests) == 4
 
 
 def test_the_fixtures_name_no_folder_but_their_own(stored):

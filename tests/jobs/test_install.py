@@ -70,7 +70,7 @@ def test_an_installed_wheel_runs_a_job_quietly(tmp_path):
     own = (
         "Columns",
         "Prepared",
-        "Training sasrec on the",
+        "Training joined on the",
         "Exporting",
         "  step",
         "Blend",
