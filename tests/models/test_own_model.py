@@ -62,7 +62,7 @@ def test_the_pages_model_is_trained_compared_exported_and_served(folder, shortli
     with service(folder / "releases") as client:
         served = client.ids(history=FULL, n=10)
     history = Histories.from_lists([run.vocabulary.lookup(FULL)])
-    assert run.vocabulary.lookup(served) == run.retriever().retrieve(history, 10).items[0].tolist()
+    assert run.vocabulary.lookup(served) == run.retriever().retrieve(history, 10).item_index[0].tolist()
 
 
 def test_it_resumes_and_warm_starts_whatever_keras_has_numbered_its_layers(folder):
