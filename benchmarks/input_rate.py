@@ -18,7 +18,7 @@ from shortlist.models.training.callbacks import STEPS_PER_UPDATE
 from shortlist.models.training.loop import compiled_steps, create_model
 from shortlist.pipelines.simulated import Shop
 
-MODELS = ("sasrec", "dcrec", "desmil", "two-tower")
+MODELS = ("joined", "sasrec", "dcrec", "desmil", "two-tower")
 LARGE = Shop(users=200_000, items=200_000, events=3_000_000)
 LARGE_SHARDS = 3
 TARGETS = 6_000_000

@@ -13,6 +13,7 @@ from shortlist.core.arrays import Bools
 
 from .encoder import Encoder
 from .inputs.data import Trainable, TrainingData, steps_per_pass, training_data
+from .inputs.streaming import on_device
 from .inputs.windows import WindowSampler
 from .layers.item_tower import ItemTable
 from .layers.precision import operand_type
@@ -215,7 +216,7 @@ class RetrievalModel(keras.Model):
             data = training_data(x, self.item_count)
             steps_per_epoch = steps_per_epoch or steps_per_pass(data.shards, self.settings.targets_per_step)
             self.start_from_graph(data)
-            x = self.batches(data)
+            x = on_device(self.batches(data), self.device_name)
         keeper = KeepEncoderCurrent()
         try:
             return super().fit(
@@ -236,6 +237,11 @@ class RetrievalModel(keras.Model):
         """The models in this one that have an item tower each."""
         # Not a property: Keras would follow that round in a circle when it loads a model.
         return [self]
+
+    @property
+    def device_name(self) -> str:
+        """TensorFlow's name of the device that holds the weights."""
+        return str(self.encoder.weights[0].value.device)
 
     @property
     def steps_taken(self) -> int:

@@ -72,7 +72,6 @@ class TrainConfig(Record):
         values = {
             **config_class.presets[preset],
             **config_class.stopping.get(preset, {}),
-            **entry.defaults,
             **entry.switched_off,
             **given,
         }

@@ -67,3 +67,10 @@ STORED_SETTINGS: dict[str, Any] = {
     "conformity_strength": 0.01,
     "conformity_mean": 0.5,
 }
+
+_FIRST_COMIREC_PAPER = {"interests": 4, "bandwidth": 1.0, "weight_step": 0.01}
+FIRST_PAPER_PRESETS: dict[str, dict[str, Any]] = {
+    "comirec": _FIRST_COMIREC_PAPER,
+    "desmil": _FIRST_COMIREC_PAPER | {"pool_positions": True},
+}
+"""Where the first release's `paper` presets differ from today's. A run begun with them keeps them."""

@@ -45,6 +45,11 @@ class LogSize(Record):
         """More negatives and a second layer rank better but take longer, which only a short log affords."""
         return self.targets < _SHORT_LOG_TARGETS
 
+    @property
+    def batch_growth(self) -> int:
+        """How many usual batches an `auto` one is. A pass keeps about 1,000 steps or more."""
+        return max(factor for factor in (1, 2, 4, 8) if factor == 1 or self.targets >= factor * 1_000_000)
+
 
 class ModelConfig(Record):
     """The settings of a model's encoder, examples and optimisers."""
@@ -74,7 +79,7 @@ class ModelConfig(Record):
     temperature: float | None = Field(0.15, gt=0)
 
     # Examples
-    batch_size: int = Field(512, ge=2)
+    batch_size: Size = 512
     lookahead: int = Field(2, ge=1)
 
     # Optimisers
@@ -86,9 +91,10 @@ class ModelConfig(Record):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
     @model_validator(mode="after")
-    def _check_dim(self) -> Self:
-        if self.dim == 1:
-            raise ValueError("dim must be at least 2")
+    def _check_sizes(self) -> Self:
+        for key in ("dim", "batch_size"):
+            if getattr(self, key) == 1:
+                raise ValueError(f"{key} must be at least 2")
         return self
 
     @property
@@ -107,7 +113,11 @@ class ModelConfig(Record):
 
     def automatic_values(self, log: LogSize) -> dict[str, Any]:
         """The values of the settings that were left for the log to decide."""
-        return {} if self.dim else {"dim": 64 if log.items > _LARGE_CATALOGUE_ITEMS else 128}
+        values = {
+            "dim": 64 if log.items > _LARGE_CATALOGUE_ITEMS else 128,
+            "batch_size": type(self).model_fields["batch_size"].default * log.batch_growth,
+        }
+        return {key: value for key, value in values.items() if getattr(self, key) == AUTO}
 
     def sized_for(self, log: LogSize) -> Self:
         """A copy in which no setting is `auto`."""

@@ -50,8 +50,6 @@ class Entry:
     """The `RetrievalModel`, as `module:Class`. A baseline has none."""
     switched_off: Mapping[str, Any] = field(default_factory=dict)
     """The settings that set it apart from its family, and that therefore cannot be changed."""
-    defaults: Mapping[str, Any] = field(default_factory=dict)
-    """Defaults that hold under every preset."""
 
 
 _DCREC, _DESMIL = "shortlist.models:DCRec", "shortlist.models:DESMIL"
@@ -60,9 +58,7 @@ BUILT_IN: dict[str, Entry] = {
     "sasrec": Entry("dcrec", DCRecConfig, _DCREC, switched_off={"graph_views": False}),
     "dcrec": Entry("dcrec", DCRecConfig, _DCREC),
     "desmil": Entry("desmil", DESMILConfig, _DESMIL),
-    "comirec": Entry(
-        "desmil", DESMILConfig, _DESMIL, switched_off={"weighting": "off"}, defaults={"pool_positions": False}
-    ),
+    "comirec": Entry("desmil", DESMILConfig, _DESMIL, switched_off={"weighting": "off"}),
     "two-tower": Entry("two-tower", TwoTowerConfig, "shortlist.models:TwoTower"),
     **{str(name): Entry(name, BaselineConfig) for name in BASELINES},
 }

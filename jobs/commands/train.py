@@ -5,9 +5,10 @@ from typing import Any
 
 from shortlist.core.publishing import local_path
 from shortlist.jobs.paths import PathLike
-from shortlist.jobs.workflow.run_artefact import Run, RunManifest
-from shortlist.jobs.workflow.settings import resolve_config
+from shortlist.jobs.workflow.run_artefact import Run, RunManifest, plan_of, stored_plan
+from shortlist.jobs.workflow.settings import chosen_settings, resolve_config
 from shortlist.jobs.workflow.training import train_run
+from shortlist.models.format1 import FIRST_PAPER_PRESETS
 
 
 def train(
@@ -49,4 +50,11 @@ def train(
 
     from shortlist.models.dataset import open_dataset
 
-    return train_run(open_dataset(dataset), local_path(out), resolved, parent).manifest
+    opened, folder = open_dataset(dataset), local_path(out)
+    if resolved.preset == "paper" and (first := FIRST_PAPER_PRESETS.get(resolved.model)):
+        as_first = resolve_config(
+            resolved.model, "paper", None, first | chosen_settings(config, settings), seed
+        )
+        if stored_plan(folder) == plan_of(opened, as_first, parent):
+            resolved = as_first
+    return train_run(opened, folder, resolved, parent).manifest

@@ -11,6 +11,7 @@ from shortlist.core.text import read_text
 from shortlist.jobs.paths import PathLike
 from shortlist.models.config import DEFAULT_MODEL, TrainConfig
 from shortlist.models.registry import BUILT_IN
+from shortlist.models.training.gpu import has_gpu
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, str | None]:
@@ -74,6 +75,10 @@ def resolve_config(
         if all(chosen.get(key, value) == value for key, value in base.items()):
             base = inherited.as_stored() | {"max_steps": None}
     resolved = TrainConfig.from_user(base | chosen)
+    has_usual_batch = resolved.preset == "default" and "batch_size" not in base | chosen
+    if has_usual_batch and resolved.is_built_in and resolved.learns and has_gpu():
+        # The usual batch is for a CPU, and would leave a GPU waiting for its next kernel most of the time.
+        resolved = TrainConfig.from_user(base | chosen | {"batch_size": "auto"})
     if inherited and resolved.learns:
         _check_warm_start(resolved.sized_like(inherited), inherited)
     return resolved

@@ -87,7 +87,8 @@ def steps_without_validation(dataset: Dataset, config: TrainConfig, parent: Run 
     """
     from shortlist.models.inputs.data import steps_per_pass
 
-    one_pass = steps_per_pass(dataset.manifest.shards, config.model_settings().targets_per_step)
+    settings = config.sized_for(dataset.manifest).model_settings()
+    one_pass = steps_per_pass(dataset.manifest.shards, settings.targets_per_step)
     if not parent or parent.config.family != config.family:  # Then a part of the model is untrained.
         return _PASSES_WITHOUT_VALIDATION * one_pass
     new_share = 1 - parent.manifest.events / dataset.manifest.training_events

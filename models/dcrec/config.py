@@ -47,7 +47,7 @@ class DCRecConfig(NegativesConfig):
     dim: Size = AUTO
     history: int = Field(32, ge=1)
     temperature: float | None = Field(0.1, gt=0)
-    batch_size: int = Field(1024, ge=2)
+    batch_size: Size = 1024
     lookahead: int = Field(1, ge=1)
     negatives: Size = AUTO
     item_learning_rate: float = Field(0.05, gt=0)

@@ -32,48 +32,75 @@ class _Keys(NamedTuple):
 class OwnEdges:
     """What each user of a shard added to the two graphs.
 
-    Its methods take `examples` [B], positions in the shard, and the ends `here` and `there` [B, M] of the
-    edges that each example's walks took. They return the count [B, M] that the example's user added to each.
+    Its methods take `examples` [B], positions in the shard, and the ends `here` and `there` [B, M] and the
+    `counts` [B, M] of the edges that each example's walks took. They turn each count, in place, into the
+    share of it that comes from users other than the example's.
     """
 
     def __init__(self, events: Events, item_count: int) -> None:
         self.events, self._item_count = events, item_count
         item, position = events.item.astype(np.int64), np.arange(len(events.item))
-        pairs = np.where(position > events.user_start, self._pair_key(item, np.roll(item, 1)), _NO_KEY)
+        pairs = _pair_key.py_func(item, np.roll(item, 1), item_count)
+        pairs = np.where(position > events.user_start, pairs, _NO_KEY)
         latest = np.where(position >= events.user_end - BASKET_EVENTS, item, _NO_KEY)
         self._transitions, self._baskets = _Keys.of(pairs, events.user), _Keys.of(latest, events.user)
 
-    def transitions(self, examples: Ints, here: Ints, there: Ints) -> Floats:
-        return self._count(self._transitions, examples, self._pair_key(here, there))
+    def transitions(self, examples: Ints, here: Ints, there: Ints, counts: Floats) -> None:
+        self._share(self._transitions, self._item_count, examples, here, there, counts)
 
-    def co_interactions(self, examples: Ints, here: Ints, there: Ints) -> Floats:
-        has_here, has_there = (
-            self._count(self._baskets, examples, item.astype(np.int64)) for item in (here, there)
-        )
-        return np.minimum(has_here * has_there, 1)
+    def co_interactions(self, examples: Ints, here: Ints, there: Ints, counts: Floats) -> None:
+        self._share(self._baskets, 0, examples, here, there, counts)
 
-    def _pair_key(self, first: Ints, second: Ints) -> Ints:
-        return (np.minimum(first, second) * np.int64(self._item_count) + np.maximum(first, second)) & _NO_KEY
-
-    def _count(self, own: _Keys, examples: Ints, wanted: Ints) -> Floats:
-        counts = np.empty(wanted.shape, np.float32)
+    def _share(
+        self, own: _Keys, pair_base: int, examples: Ints, here: Ints, there: Ints, counts: Floats
+    ) -> None:
         span = self.events.user_start[examples], self.events.user_end[examples]
-        _search(*own, *span, wanted, counts, np.empty(wanted.shape[1], np.uint64))
-        return counts
+        searches = here.shape[1] * (1 if pair_base else 2)
+        room = np.empty(searches, np.int64), np.empty(searches, np.uint64)
+        _others_share(*own, pair_base, *span, here, there, counts, *room)
 
 
-@numba.njit(cache=True, nogil=True)
-def _search(
-    keys: Ints, repeats: Floats, starts: Ints, ends: Ints, wanted: Ints, out: Floats, at: Ints
+@numba.njit(cache=True, inline="always")
+def _pair_key(first: Ints, second: Ints, item_count: int) -> Ints:
+    return (np.minimum(first, second) * item_count + np.maximum(first, second)) & _NO_KEY
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _others_share(
+    keys: Ints,
+    repeats: Floats,
+    pair_base: int,
+    starts: Ints,
+    ends: Ints,
+    here: Ints,
+    there: Ints,
+    counts: Floats,
+    wanted: Ints,
+    at: Ints,
 ) -> None:
-    """An example's binary searches go down together and never branch on a key, so the CPU overlaps them."""
+    """With a `pair_base`, keys are adjacent pairs. With 0 they are items, and an edge needs both ends."""
+    edges = here.shape[1]
     for example in range(len(starts)):
+        for edge in range(edges):
+            if pair_base:
+                wanted[edge] = _pair_key(here[example, edge], there[example, edge], pair_base)
+            else:
+                wanted[edge], wanted[edges + edge] = here[example, edge], there[example, edge]
+
+        # The binary searches go down together and never branch on a key, so the CPU overlaps them.
         at[:] = starts[example]
         size = ends[example] - starts[example]
         while size > 1:
             half = np.uint64(size >> 1)
-            for edge in range(len(at)):
-                at[edge] += half * np.uint64(keys[at[edge] + half] <= wanted[example, edge])
+            for search in range(len(at)):
+                at[search] += half * np.uint64(keys[at[search] + half] <= wanted[search])
             size -= size >> 1
-        for edge in range(len(at)):
-            out[example, edge] = repeats[at[edge]] * np.float32(keys[at[edge]] == wanted[example, edge])
+
+        for edge in range(edges):
+            # No user made the loop that every item has.
+            is_own = (here[example, edge] != there[example, edge]) & (keys[at[edge]] == wanted[edge])
+            if pair_base:
+                own = repeats[at[edge]] * np.float32(is_own)
+            else:
+                own = np.float32(is_own & (keys[at[edges + edge]] == wanted[edges + edge]))
+            counts[example, edge] = np.float32(1) - own / counts[example, edge]

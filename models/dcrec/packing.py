@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from shortlist.core.arrays import Floats, Ints
+from shortlist.core.arrays import Ints
 from shortlist.core.ragged import Ragged
 from shortlist.models.inputs.data import TrainingData
 from shortlist.models.inputs.events import Events
@@ -83,19 +83,20 @@ class PackedSampler(Sampler[DCRecConfig]):
     def examples(self, shard: _Shard, count: int, rng: np.random.Generator) -> Ints:
         order, position = (
             rng.permutation(len(shard.starts)),
-            np.arange(len(shard.events.item), dtype=np.int32),
+            np.arange(len(shard.events.item)),
         )
         return np.resize(Ragged.from_spans(position, shard.starts[order], shard.ends[order]).values, count)
 
     def chunk(self, shard: _Shard, examples: Ints, first_event: int, rng: np.random.Generator) -> PackedBatch:
         config, events, steps = self.config, shard.events, len(examples)
         in_rows = examples.reshape(steps, -1, config.history)
-        position = np.minimum(in_rows - events.user_start[in_rows], np.arange(config.history, dtype=np.int32))
+        position = np.minimum(in_rows - events.user_start[in_rows], np.arange(config.history), dtype=np.int32)
 
         # The target comes from after the position's moment, so no item of its basket is in its history.
         first = events.moment_end[examples]
         end = np.minimum(first + config.lookahead, events.user_end[examples])
-        target = events.item[rng.integers(first, np.maximum(end, events.moment_end[first]))]
+        reach = np.maximum(end, events.moment_end.take(first)) - first
+        target = events.item[first + (reach * rng.random(reach.shape)).astype(np.intp)]
 
         named = [events.item[in_rows], target, self.negatives(steps, rng)]
         dropout_seed = rng.integers(2**31, size=steps, dtype=np.int32)
@@ -115,8 +116,10 @@ class PackedSampler(Sampler[DCRecConfig]):
         flat = examples.ravel()
         item = own.events.item[flat]
 
-        def walks(walker: Walker, steps: int, own_count: Callable[..., Floats]) -> Walks:
-            return walker.walk(item, rng.random((len(flat), steps, config.fan_out)), partial(own_count, flat))
+        def walks(walker: Walker, steps: int, share: Callable[..., None]) -> Walks:
+            return walker.walk(
+                item, rng.random((len(flat), steps, config.fan_out), np.float32), partial(share, flat)
+            )
 
         mixtures = (
             transition_mixture(walks(transition, 3, own.transitions)),

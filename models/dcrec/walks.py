@@ -53,17 +53,17 @@ class Walker:
         self._rows = np.asarray(np.rec.fromarrays(rows, _ROW))
         self._edges = np.asarray(np.rec.fromarrays(edges, _EDGE))
 
-    def walk(self, start: Ints, uniform: Floats, own_count: Callable[[Ints, Ints], Floats]) -> Walks:
+    def walk(self, start: Ints, uniform: Floats, others_share: Callable[[Ints, Ints, Floats], None]) -> Walks:
         """F walks from each item of `start` [B], with a step for each of `uniform` [B, steps, F].
 
-        `own_count` is one of the methods of `OwnEdges`, for the same examples.
+        `others_share` is one of the methods of `OwnEdges`, for the same examples.
         """
         here, there = np.empty((2, *uniform.shape), np.int32)
-        weight, count = np.empty((2, *uniform.shape), np.float32)
-        _walk(self._rows, self._edges, start, uniform, here, there, weight, count)
-        own = own_count(here.reshape(len(start), -1), there.reshape(len(start), -1)).reshape(uniform.shape)
-        # No user made the loop that every item has.
-        return Walks(here, there, weight, 1 - own * (here != there) / count)
+        weight, others = np.empty((2, *uniform.shape), np.float32)
+        slots, coins = (np.empty(uniform[:, 0].size, kind) for kind in (np.uint32, np.float32))
+        _walk(self._rows, self._edges, start, uniform, slots, coins, here, there, weight, others)
+        others_share(*(part.reshape(len(start), -1) for part in (here, there, others)))
+        return Walks(here, there, weight, others)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -72,12 +72,18 @@ def _walk(
     edges: np.ndarray,
     start: Ints,
     uniform: Floats,
+    slots: Ints,
+    coins: Floats,
     here: Ints,
     there: Ints,
     weight: Floats,
     count: Floats,
 ) -> None:
-    """Fills in the last four arguments. All walks take a step before any takes the next, so reads overlap."""
+    """Fills in the last four arguments. `slots` and `coins` [B F] are room to work in.
+
+    Most of the time goes on waiting for edges from memory. The CPU overlaps those reads only in a short loop
+    with no branch, so a step is three loops over all the walks.
+    """
     size, steps, fan_out = uniform.shape
     spacing = 1 / fan_out
     for step in range(steps):
@@ -88,15 +94,18 @@ def _walk(
                     item, draw = start[example], (uniform[example, 0, 0] + walk) * spacing
                 else:
                     item, draw = there[example, step - 1, walk], uniform[example, step, walk]
-                row = rows[np.uint32(item)]
+                row, at = rows[np.uint32(item)], np.uint64(example * fan_out + walk)
                 place = draw * row.edges
                 whole = min(np.uint32(place), np.uint32(row.edges - 1))
-                slot = row.first_edge + whole
-                # Arithmetic, for a branch here would be mispredicted half of the time.
-                is_alias = np.uint64(place - whole >= edges[slot].own_chance)
-                edge = edges[slot + is_alias * (edges[slot].alias - slot)]
-                here[example, step, walk], there[example, step, walk] = item, edge.column
-                weight[example, step, walk], count[example, step, walk] = row.weight, edge["count"]
+                slots[at], coins[at] = row.first_edge + whole, place - whole
+                here[example, step, walk], weight[example, step, walk] = item, row.weight
+        for at in range(len(slots)):
+            edge = edges[slots[at]]
+            slots[at] += np.uint32(coins[at] >= edge.own_chance) * (edge.alias - slots[at])
+        for example in range(size):
+            for walk in range(fan_out):
+                edge = edges[slots[np.uint64(example * fan_out + walk)]]
+                there[example, step, walk], count[example, step, walk] = edge.column, edge["count"]
 
 
 def transition_mixture(walks: Walks) -> Mixture:

@@ -7,8 +7,8 @@ from pydantic import Field
 from shortlist.models.model_config import PAPER_BASICS, Preset, WindowConfig
 
 _PAPER = PAPER_BASICS | {
+    "interests": 2,
     "attention_width": 256,
-    "pool_positions": True,
     "batch_size": 128,
     "first_target": 4,
     "user_balance": 1.0,
@@ -17,8 +17,9 @@ _PAPER = PAPER_BASICS | {
     "negative_sampler": "log-uniform",
     "weighting": "coordinates",
     "hsic_strength": 1.0,
-    "bandwidth": 1.0,
-    "weight_step": 0.01,
+    # The paper gives neither of these. With them most weights stay from 0.8 to 1, as in its histogram.
+    "bandwidth": 4.0,
+    "weight_step": 50.0,
 }
 
 

@@ -32,7 +32,7 @@ from .events import Events
 from .rows import touched_rows
 from .streaming import chunk_dataset
 
-_CHUNK_TARGETS, _MOST_CHUNK_STEPS = 16_384, 64
+_CHUNK_TARGETS, _MOST_CHUNK_STEPS = 32_768, 64
 """A chunk's size. It decides which random numbers a batch gets, so it must not follow the machine."""
 _MOST_THREADS = 8
 
@@ -114,7 +114,10 @@ class Sampler[Config: ModelConfig](ABC):
             nothing = np.zeros((len(indices[0]), 0), np.int32)
             return nothing, nothing.astype(np.float32), indices
         rows, places = touched_rows(self.item_count, indices)
-        return rows, self._log_q.take(rows, mode="clip"), places
+        # Most of a wide batch's list is padding, whose value nothing reads.
+        log_q, used = np.zeros(rows.shape, np.float32), np.count_nonzero(rows.max(axis=0) >= 0)
+        log_q[:, :used] = self._log_q.take(rows[:, :used], mode="clip")
+        return rows, log_q, places
 
     # The stream
 

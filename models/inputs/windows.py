@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import tensorflow as tf
-from numpy.lib.stride_tricks import sliding_window_view
 
 from shortlist.core.arrays import Floats, Ints
 from shortlist.models.model_config import ExamplesConfig
@@ -34,8 +34,6 @@ class _Shard(NamedTuple):
     events: Events
     cumulative_chance: Floats
     """The running sum of each event's chance of being drawn as an example."""
-    windows: Ints
-    """A view whose row p holds the L items before position p, whoever's they are."""
 
 
 class WindowSampler(Sampler[ExamplesConfig]):
@@ -44,8 +42,7 @@ class WindowSampler(Sampler[ExamplesConfig]):
         far_enough = position >= np.minimum(events.user_start + config.first_target, events.user_end - 1)
         is_target = (events.moment_start > events.user_start) & far_enough
         user_chance = np.maximum(np.bincount(events.user, is_target), 1) ** -config.user_balance
-        windows = sliding_window_view(np.pad(events.item, config.history), config.history)
-        return _Shard(events, np.cumsum(is_target * user_chance[events.user]), windows)
+        return _Shard(events, np.cumsum(is_target * user_chance[events.user]))
 
     def examples(self, shard: _Shard, count: int, rng: np.random.Generator) -> Ints:
         """By systematic sampling: each target is drawn as often as expected, give or take one."""
@@ -67,17 +64,33 @@ class WindowSampler(Sampler[ExamplesConfig]):
 
     def _histories(self, shard: _Shard, examples: Ints, rng: np.random.Generator) -> Ints:
         """[K, B, L]. A history ends before its example's moment, so the target's basket is not in it."""
-        config, width = self.config, self.config.history
-        end = shard.events.moment_start[examples]
-        length = np.minimum(end - shard.events.user_start[examples], width)
-        column = np.arange(width, dtype=np.int32)
-        if config.positions_from == "newest":
-            items, present = shard.windows[end], column >= width - length[..., None]
-        else:
-            items, present = shard.windows[end + width - length], column < length[..., None]
-        if config.history_dropout:
-            # An item stays if its draw reaches the rate. The highest draw stays in any case.
-            draws = rng.random(items.shape, np.float32) * present
-            present &= draws >= np.minimum(draws.max(-1, keepdims=True), config.history_dropout)
-        history: Ints = (items + 1) * present - 1
-        return history
+        config, flat = self.config, examples.ravel()
+        history = np.full((len(flat), config.history), -1, np.int32)
+        end = shard.events.moment_start[flat]
+        length = np.minimum(end - shard.events.user_start[flat], config.history)
+        draws = (
+            rng.random(length.sum(), np.float32)
+            if config.history_dropout
+            else np.ones(length.sum(), np.float32)
+        )
+        is_right_aligned = config.positions_from == "newest"
+        _fill_windows(
+            shard.events.item, end, length, draws, config.history_dropout, is_right_aligned, history
+        )
+        return history.reshape(*examples.shape, -1)
+
+
+@numba.njit(cache=True, nogil=True)
+def _fill_windows(
+    item: Ints, ends: Ints, lengths: Ints, draws: Floats, rate: float, is_right_aligned: bool, out: Ints
+) -> None:
+    """An item stays if its draw reaches the dropout `rate`. A history's highest draw stays in any case."""
+    drawn = 0
+    for example in range(len(ends)):
+        length, highest = lengths[example], np.float32(0)
+        for at in range(length):
+            highest = max(highest, draws[drawn + at])
+        first, column = ends[example] - length, out.shape[1] - length if is_right_aligned else 0
+        for at in range(length):
+            out[example, column + at] = (item[first + at] + 1) * (draws[drawn + at] >= min(highest, rate)) - 1
+        drawn += length

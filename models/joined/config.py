@@ -73,7 +73,8 @@ class JoinedConfig(DCRecConfig, DESMILConfig):
 
     def automatic_values(self, log: LogSize) -> dict[str, Any]:
         """DESMIL has its own default sizes, but is never larger than the other part."""
-        values, usual = self.dcrec.automatic_values(log), DESMILConfig()
+        values = self.dcrec.automatic_values(log)
+        usual = DESMILConfig(batch_size=AUTO).sized_for(log) if self.batch_size == AUTO else DESMILConfig()
         sized = self.model_dump() | values
         return values | {
             _PREFIX + key: sized[_PREFIX + key] or min(getattr(usual, key), sized[key])

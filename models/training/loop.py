@@ -70,8 +70,9 @@ def compiled_steps(model: RetrievalModel, batches: tf.data.Dataset) -> Callable[
     """A function that takes a given number of steps on `batches`. It returns to Python only after them."""
     step = tf.function(model.train_step, jit_compile=model.jit_compile, autograph=False)
     step = step.get_concrete_function(batches.element_spec)
+    device = model.device_name
     # An argument of the loop, for a captured iterator would let its dataset's Python functions be freed.
-    iterator = iter(on_device(batches, _device_of(model)))
+    iterator = iter(on_device(batches, device))
 
     def loop(batches: tf.data.Iterator, count: tf.Tensor) -> None:
         def take_step(done: tf.Tensor) -> tuple[tf.Tensor]:
@@ -83,15 +84,12 @@ def compiled_steps(model: RetrievalModel, batches: tf.data.Dataset) -> Callable[
     traced_loop = tf.function(loop, autograph=False).get_concrete_function(iterator, tf.constant(0))
 
     def take_steps(count: int) -> None:
-        with keeping_freed_memory(), full_float32(model.settings.precision == "float32"):
-            traced_loop(iterator, tf.constant(count))
-        model.after_steps(count)
+        with tf.device(device):
+            with keeping_freed_memory(), full_float32(model.settings.precision == "float32"):
+                traced_loop(iterator, tf.constant(count))
+            model.after_steps(count)
 
     return take_steps
-
-
-def _device_of(model: RetrievalModel) -> str:
-    return str(model.encoder.weights[0].value.device)
 
 
 def fit(
@@ -112,7 +110,7 @@ def fit(
     one_pass = steps_per_pass(data.shards, model.settings.targets_per_step)
     interval = config.validate_every or min(max(2 * one_pass, 20), 2_000)
     last_step = _MAX_PASSES * max(one_pass, interval) if config.max_steps is None else config.max_steps
-    device = tf.DeviceSpec.from_string(_device_of(model)).device_type
+    device = tf.DeviceSpec.from_string(model.device_name).device_type
     until = (
         f"until validation {config.stop_on} stops rising"
         if validate and last_step

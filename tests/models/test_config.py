@@ -9,6 +9,7 @@ from shortlist.core.manifest import digest
 from shortlist.jobs.workflow.run_artefact import RunManifest
 from shortlist.jobs.workflow.settings import resolve_config
 from shortlist.models.config import TrainConfig
+from shortlist.models.format1 import FIRST_PAPER_PRESETS
 from tests.format1.write import RUNS
 
 
@@ -19,7 +20,9 @@ def test_settings_resolve_to_the_very_record_that_format_1_stored(name):
             archive.extractfile(f"{path}/manifest.json").read() for path in (f"{name}/run", "dataset")
         )
     stored, options = json.loads(run), RUNS[name]
-    config = resolve_config(options["model"], options.get("preset"), None, options.get("settings"), None)
+    changed_since = FIRST_PAPER_PRESETS["desmil"] if name == "desmil-paper" else {}
+    settings = changed_since | options.get("settings", {})
+    config = resolve_config(options["model"], options.get("preset"), None, settings, None)
     config = config.sized_for(DatasetManifest.model_validate_json(data))
     assert digest(config.as_stored()) == digest(stored["plan"]["config"])
     plan = RunManifest.model_validate_json(run).plan

@@ -12,7 +12,7 @@ from shortlist.models.training.loop import create_model
 from tests.models import oracles
 
 ITEMS = 9
-SMALL = {"dim": 4, "history": 4, "attention_width": 3, "interests": 2, "weight_step": 0.5}
+SMALL = {"dim": 4, "history": 4, "attention_width": 3, "interests": 2, "weight_step": 0.5, "bandwidth": 1.0}
 HISTORIES, TARGETS, NEGATIVES = [[1, 2, 1, 3], [4, 0], [2, 5, 5]], [5, 1, 0], [0, 6, 6, 5, 2]
 EXPECTED_COUNTS = np.linspace(2.0, 0.2, ITEMS)
 KINDS = [("desmil", "default"), ("desmil", "paper"), ("comirec", "paper")]
@@ -47,9 +47,11 @@ def batch_for(config):
     return WindowBatch(touched, *indices, log_q, tf.range(3, dtype=tf.int64))
 
 
-@pytest.mark.parametrize(("name", "preset"), KINDS)
-def test_interests_follow_the_equations_wherever_the_gaps_are(name, preset):
-    model = small_model(name, preset)
+@pytest.mark.parametrize(
+    ("preset", "pool_positions"), [("default", False), ("paper", False), ("paper", True)]
+)
+def test_interests_follow_the_equations_wherever_the_gaps_are(preset, pool_positions):
+    model = small_model("desmil", preset, pool_positions=pool_positions)
     found = model(tf.constant([[-1, -1, 4, 0], [4, -1, 0, -1], [1, 2, 1, 3], [-1] * 4])).numpy()
     for row, history in enumerate([[4, 0], [4, 0], [1, 2, 1, 3]]):
         expected = oracles.interests(weights_of(model), history, model.settings) / (
