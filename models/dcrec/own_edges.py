@@ -62,7 +62,8 @@ class OwnEdges:
 
 @numba.njit(cache=True, inline="always")
 def _pair_key(first: Ints, second: Ints, item_count: int) -> Ints:
-    return (np.minimum(first, second) * item_count + np.maximum(first, second)) & _NO_KEY
+    key: Ints = (np.minimum(first, second) * item_count + np.maximum(first, second)) & _NO_KEY
+    return key
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

@@ -60,7 +60,7 @@ class Walker:
         """
         here, there = np.empty((2, *uniform.shape), np.int32)
         weight, others = np.empty((2, *uniform.shape), np.float32)
-        slots, coins = (np.empty(uniform[:, 0].size, kind) for kind in (np.uint32, np.float32))
+        slots, coins = np.empty(uniform[:, 0].size, np.uint32), np.empty(uniform[:, 0].size, np.float32)
         _walk(self._rows, self._edges, start, uniform, slots, coins, here, there, weight, others)
         others_share(*(part.reshape(len(start), -1) for part in (here, there, others)))
         return Walks(here, there, weight, others)
@@ -99,9 +99,9 @@ def _walk(
                 whole = min(np.uint32(place), np.uint32(row.edges - 1))
                 slots[at], coins[at] = row.first_edge + whole, place - whole
                 here[example, step, walk], weight[example, step, walk] = item, row.weight
-        for at in range(len(slots)):
-            edge = edges[slots[at]]
-            slots[at] += np.uint32(coins[at] >= edge.own_chance) * (edge.alias - slots[at])
+        for each in range(len(slots)):
+            edge = edges[slots[each]]
+            slots[each] += np.uint32(coins[each] >= edge.own_chance) * (edge.alias - slots[each])
         for example in range(size):
             for walk in range(fan_out):
                 edge = edges[slots[np.uint64(example * fan_out + walk)]]

@@ -5,9 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from shortlist.models.base import RetrievalModel
+from shortlist.models.base import BatchSource, RetrievalModel
 from shortlist.models.inputs.data import TrainingData
-from shortlist.models.inputs.sampling import Sampler
 from shortlist.models.inputs.windows import WindowBatch
 from shortlist.models.layers.item_tower import ItemTable
 
@@ -71,7 +70,7 @@ class DESMIL(RetrievalModel):
     def term_names(self) -> list[str]:
         return ["loss"] if self.settings.weighting == "off" else ["loss", "hsic"]
 
-    def adapt(self, data: TrainingData) -> Sampler[Any]:
+    def adapt(self, data: TrainingData) -> BatchSource:
         events = sum(shard.events for shard in data.shards)
         if self.settings.weighting == "coordinates" and events != self.event_count:
             del self.weighting  # Or Keras would go on tracking the old layer.

@@ -6,10 +6,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from shortlist.models.base import RetrievalModel
+from shortlist.models.base import BatchSource, RetrievalModel
 from shortlist.models.encoder import Encoder
 from shortlist.models.inputs.data import TrainingData
-from shortlist.models.inputs.sampling import Sampler
 from shortlist.models.inputs.windows import WindowBatch
 from shortlist.models.layers.item_tower import ItemTable
 
@@ -62,7 +61,7 @@ class TwoTower(RetrievalModel):
         )
         return total / batch.target.shape[0]
 
-    def adapt(self, data: TrainingData) -> Sampler[Any]:
+    def adapt(self, data: TrainingData) -> BatchSource:
         from shortlist.models.recommenders import retrieval_task  # Slow to import, and only for training.
 
         # The softmax ignores a common factor. This one keeps rare items above one in a million, where TFRS

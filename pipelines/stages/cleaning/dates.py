@@ -54,7 +54,9 @@ def _before_strays(days: Histogram) -> Bools:
     # The earlier rate is that of an equally long period, which ends where the gap starts.
     start = np.searchsorted(days.values, before - (days.values[-1] - before), "right")
     slow = later < _STRAY_RATE * (cumulative[1:-1] - cumulative[start])
-    return few & slow & (silence > max(_SHORT_SILENCE_DAYS, _TIMES_USUAL_SILENCE * int(usual_silence)))
+    is_long: Bools = silence > max(_SHORT_SILENCE_DAYS, _TIMES_USUAL_SILENCE * int(usual_silence))
+    is_gap: Bools = few & slow & is_long
+    return is_gap
 
 
 def _outside(sequences: Sequences, first: int, last: int) -> Bools:
