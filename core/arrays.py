@@ -11,7 +11,11 @@ type Bools = NDArray[np.bool_]
 
 
 def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
-    """A contiguous, read-only view. Numba compiles a loop anew for each layout, type and write flag."""
+    """The array as a contiguous, read-only view of type `dtype`.
+
+    Numba compiles a function again for each memory layout, dtype and write flag that it is given. Passing
+    every array in this one form avoids that.
+    """
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view

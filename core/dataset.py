@@ -26,7 +26,10 @@ VOCABULARY = "vocabulary.parquet"
 MIN_TARGETS = 10
 """A model is not trained on fewer training targets than this."""
 BASKET_EVENTS = 200
-"""Co-interaction pairs only a user's latest events, so that one bot cannot square the work."""
+"""Co-interaction counts only this many of a user's latest events.
+
+The number of item pairs is quadratic in a history's length, so one bot could otherwise dominate the cost.
+"""
 CO_INTERACTION_KEPT = 16
 _THIN_EDGES, _THIN_LEAST = 1 << 23, 8
 
@@ -44,7 +47,10 @@ def graph_name(graph: Graph, shard: int) -> str:
 
 
 class Shard(Record):
-    """One TFRecord file. A target is an event that has an earlier moment of its user to learn from."""
+    """The counts of one TFRecord file.
+
+    A target is an event that training can predict, because its user has an event at an earlier time.
+    """
 
     users: int
     events: int
@@ -89,7 +95,7 @@ class Cases:
     histories: Histories
     targets: Ragged
     time: Ints | None = None
-    """Of the first target."""
+    """The time of the first target."""
     percent: Ints | None = None
     """In the test part of `ood`: the share z of the user's events that is history."""
 
@@ -102,7 +108,7 @@ class Cases:
 
     @cached_property
     def shares(self) -> Floats:
-        """One over the number of the user's cases, so that every user counts alike."""
+        """Each case's weight: one over its user's number of cases, so that all users weigh the same."""
         shares: Floats = 1 / np.bincount(self.user_index)[self.user_index]
         return shares
 
@@ -183,8 +189,8 @@ class Dataset:
     def graph(self, graph: Graph, thin: bool = False) -> sparse.csr_array:
         """[items, items] raw counts, with sorted indices.
 
-        `thin` bounds its memory. About 8 million edges are then divided evenly among the items, though each
-        keeps at least 8. An item keeps those of the highest cosine.
+        `thin` prunes the graph to bound its memory. About 8 million edges are shared evenly among the items,
+        with at least 8 for each. An item keeps its edges of the highest cosine similarity.
         """
         items = self.manifest.items
         lengths, columns, values = np.zeros(items, np.int64), [], []

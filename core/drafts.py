@@ -1,4 +1,8 @@
-"""How datasets and releases are published: built out of sight as a draft, then shown whole, by a manifest."""
+"""Publishing datasets and releases so that a reader never sees a partial one.
+
+The files are written to a hidden folder, the draft, and moved into place when they are complete. A folder
+counts as published once it has a manifest.
+"""
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -36,20 +40,20 @@ class Draft:
         return f"{self.root}/work"
 
     def publish_new(self, manifest: Manifest, names: Iterable[str]) -> str:
-        """Becomes the folder of `parent` with the first of these names that is free. Returns that name."""
+        """Publishes the draft as a new subfolder of `parent`, under the first free name. Returns it."""
         self.storage.write(f"{self.folder}/{MANIFEST}", manifest.to_bytes())
         return next(
             name for name in names if self.storage.create_artefact(self.folder, f"{self.parent}/{name}")
         )
 
     def publish_over(self, manifest: Manifest, is_own: IsOwn) -> None:
-        """Takes the place of the artefact that `parent` is, if it is one."""
+        """Publishes the draft as `parent` itself, replacing any artefact that is there."""
         self.storage.write(f"{self.folder}/{MANIFEST}", manifest.to_bytes())
         self.withdraw_old(is_own)
         self.storage.move_artefact(self.folder, self.parent)
 
     def withdraw_old(self, is_own: IsOwn) -> None:
-        """Deletes the artefact that `parent` is, starting with its manifest."""
+        """Deletes the artefact in `parent`. The manifest goes first, so that no reader opens the rest."""
         for name in [MANIFEST, *filter(is_own, self.storage.names(self.parent))]:
             self.storage.remove(f"{self.parent}/{name}")
 
@@ -67,7 +71,7 @@ def new_draft(parent: str, name: str | None = None, storage: Storage = LOCAL) ->
 
 @contextmanager
 def replacement_draft(folder: str, kind: str, storage: Storage = LOCAL) -> Iterator[Draft]:
-    """A draft for `publish_over`. Holds `folder`, and deletes the drafts that killed jobs left there."""
+    """A draft for `publish_over`. Locks `folder`, and deletes the drafts that killed jobs left there."""
     with storage.locked(folder):
         left = drafts_in(folder, kind, storage)
         draft = Draft(storage, folder, f"{STAGING}{kind}-{uuid.uuid4().hex}")
@@ -79,7 +83,8 @@ def replacement_draft(folder: str, kind: str, storage: Storage = LOCAL) -> Itera
         finally:
             names = storage.names(folder)
             is_half_replaced = MANIFEST not in names and any(not name.startswith(STAGING) for name in names)
-            # With no manifest there, only the draft shows the next job that the folder's files are ours.
+            # An interrupted replacement leaves files but no manifest. The draft then stays, as the only sign
+            # that tells the next job that those files are Shortlist's and may be replaced.
             storage.remove(draft.work if is_half_replaced else draft.root)
 
 

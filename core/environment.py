@@ -1,4 +1,4 @@
-"""How Shortlist gets on with its process, and with TensorFlow, Keras, TFDS and Beam."""
+"""Process-wide settings: memory allocation, and the configuration of TensorFlow, Keras, TFDS and Beam."""
 
 import ctypes
 import errno

@@ -6,11 +6,14 @@ from scipy import sparse
 from .arrays import Floats
 
 DISCOUNT = 0.4
-"""An edge is as strong as its count over its items' counts to this power."""
+"""The popularity discount: an edge's strength is its count / (item's event count) ** DISCOUNT."""
 
 
 def strongest(matrix: sparse.csr_array, column_scale: Floats, kept: int) -> sparse.csr_array:
-    """Keeps each row's largest entries after scaling; among equals, the lower item index."""
+    """Prunes `matrix` in place to the `kept` strongest entries of each row.
+
+    An entry's strength is its value times `column_scale` of its column. Ties go to the lower item index.
+    """
     strength = (matrix.data * column_scale[matrix.indices]).astype(np.float32)
     # A positive float's bits order as the float does, so one integer holds both sort keys.
     keys = (strength.view(np.int32).astype(np.int64) << 32) - matrix.indices

@@ -1,7 +1,8 @@
 """Files that list ids: the blocklist, and the users or items to drop.
 
-A file is read into lines. A line is an id, or else a row whose first cell is one. Ids are opaque text that
-may hold a comma, so only the ids that the list is applied to can settle which.
+A line may be one id, or a table row whose first cell is the id. An id may itself contain a comma, so the file
+alone cannot show which. This module therefore returns whole lines, and the caller decides by matching them
+against the ids that it knows.
 """
 
 import csv
@@ -20,7 +21,7 @@ from .text import read_text
 type Role = Literal["user", "item"]
 
 _QUOTED_LATER_CELL = re.compile(r'(?<=[,;\t])"(?:[^"]++|"")*+"(?![^,;\t\r\n])')
-"""Such a cell, a remark for instance, may go on for several lines."""
+"""A quoted cell after a row's first one. It may be a free-text comment that spans several lines."""
 _HEADER_LINES = 20
 _LONGEST_LINE = 100_000
 """Characters that a row is parsed up to, which is within the `csv` module's limit for a cell."""
@@ -50,11 +51,13 @@ def read_id_lines(path: Path, role: Role = "item", column: str | None = None) ->
         name = next((name for name in names if name.removesuffix("s") in header), None)
         # A row such as `501,customer` is no header.
         if name and not re.search(r"\d", row[0].removeprefix("Unnamed: 0")):
-            # Above a header there may be a title. Anything else is kept, in case this "header" is an id.
+            # Lines above the header that look like a title or a comment are dropped. The others are kept as
+            # ids, in case the line that was taken for a header is itself an id.
             above = [line for line in lines[:number] if " " not in line and not line.startswith("#")]
             position, body = header.index(name.removesuffix("s")), slice(number + 1, None)
             if name == "id" and position == 0:
-                # That may be the id of a ticket, so the other cells are kept for the caller to check.
+                # A first column named just `id` may number something else, such as support tickets. So whole
+                # lines are returned, and the caller checks their other cells too.
                 return above + lines[body]
             pairs = zip(lines[body], rows[body], strict=True)
             listed = (row[position] if len(row) > max(position, 1) else line for line, row in pairs)

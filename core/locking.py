@@ -15,9 +15,9 @@ _LOCK = f"{STAGING}lock"
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Makes `folder` and holds it, or refuses at once. The kernel frees the lock of a killed job.
+    """Creates and locks `folder`, or raises `UserError` at once if another job has the lock.
 
-    Folders that were made for nothing are removed again.
+    The kernel frees the lock of a killed job. Folders that this call created are removed if they stay empty.
     """
     made, path = [place for place in (folder, *folder.parents) if not place.exists()], folder / _LOCK
     folder.mkdir(parents=True, exist_ok=True)
@@ -40,7 +40,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def sweep(folder: Path) -> None:
-    """Deletes what killed jobs left unfinished in a folder that this one holds."""
+    """Deletes the staging files that killed jobs left in `folder`. The caller must hold its lock."""
     for path in folder.glob(f"{STAGING}*"):
         if path.is_dir(follow_symlinks=False):
             shutil.rmtree(path)

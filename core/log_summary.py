@@ -42,10 +42,10 @@ class LogProfile(Record):
 
 
 class Periods(NamedTuple):
-    """Times that divide tonight's log, in Unix nanoseconds. By default every event is known.
+    """Times that divide tonight's log, in Unix nanoseconds. By default all of it is in the known period.
 
     The *known* period is the one that the live release has trained on, and *new* events come after it. The
-    *recent* period is the end of the known one, and shows what is usual for new events.
+    *recent* period is the end of the known one, and is the baseline for judging the new events.
     """
 
     known_from: int = EARLIEST

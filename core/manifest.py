@@ -41,7 +41,7 @@ class Record(BaseModel):
 
 
 class Manifest(Record):
-    """Subclasses give `kind` a default, and raise `newest_format` when their files change."""
+    """Subclasses give `kind` a default, and increase `newest_format` when their files change."""
 
     newest_format: ClassVar[int] = 1
     """Every format from 1 up to this one is read."""

@@ -56,7 +56,11 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def discard(folder: Path, via: str | None = None) -> None:
-    """Renames first, so that an interruption cannot leave half an artefact under its name."""
+    """Deletes a folder, or a link to one.
+
+    The folder is first renamed to `via` or a staging name, so that an interruption cannot leave half an
+    artefact under the original name.
+    """
     if folder.is_symlink():
         folder.unlink()
     elif folder.exists():

@@ -39,7 +39,7 @@ class Storage(ABC):
         return nullcontext()
 
     def move_artefact(self, source: str, destination: str) -> None:
-        """Moves the manifest last, so that a reader never takes a part for the whole."""
+        """Moves the manifest last, so that a reader never opens an incomplete artefact."""
         self.move(source, destination, [name for name in self.names(source) if name != MANIFEST])
         self.move(source, destination, [MANIFEST])
 

@@ -1,4 +1,4 @@
-"""The short account that `prepare` gives of what it understood."""
+"""The summary that `prepare` logs of how it read the input."""
 
 import logging
 

@@ -1,7 +1,8 @@
 """`--drop-users` and `--drop-items`: which of a log's ids a list means.
 
-Each line of a list becomes a few keys, from the strictest reading of it to the loosest. The line stands for
-the ids that match the first of its keys to match any. So `007` drops `7` only where the log has no `007`.
+Each line of a list becomes a few lookup keys, from the strictest (the whole line, exactly) to the loosest
+(ignoring letter case, leading zeros and a final `.0`). The keys are tried in order, and the first that
+matches any id decides which ids are dropped. So `007` drops `7` only if the log has no `007`.
 """
 
 import hashlib
@@ -62,7 +63,8 @@ class DropList:
     def keys(self) -> list[Keys]:
         """The keys of each line, and then those of the users erased earlier."""
         earlier = self.erasures.users if self.erasures else []
-        # An earlier night may have ruled out some readings of a line that is listed again.
+        # A line that was listed before keeps its stored keys, from which those that matched other users have
+        # been removed.
         settled = {keys[0]: keys for keys in earlier}
         return [settled.get(keys[0], keys) for keys in self._keys_of_lines()] + earlier
 
@@ -84,7 +86,7 @@ class DropList:
 
     @property
     def identity(self) -> list[str]:
-        """For a digest. Listing users who were erased earlier does not change it."""
+        """What identifies this list in a digest. Listing users who were erased earlier does not change it."""
         return sorted({keys[0] for keys in self.keys} if self.erasures else set(self.lines))
 
 

@@ -1,4 +1,4 @@
-"""What a dataset is made from, known by its content."""
+"""The input files of a dataset, and a digest of their content."""
 
 import hashlib
 import io
@@ -29,7 +29,7 @@ class Inputs:
     content: str
     """A digest of the log, the item file and the lists of ids to drop. It does not depend on their paths."""
     drop_lists: tuple[DropList, DropList]
-    """Of users and of items."""
+    """The list of users, and the list of items."""
     simulated: bool = False
 
     @classmethod
@@ -43,14 +43,15 @@ class Inputs:
     ) -> Inputs:
         """Matches the log's files, and reads them, the item file and the lists once to take the digest.
 
-        `output` is the job's own folder, whose files are no part of a log that lies around it.
+        `output` is the job's own folder, whose files are skipped if a pattern happens to match them.
         `erasures` are the users that it must leave out, whether or not they are listed again.
         """
         sources = files.match_log(patterns, output)
         item_files = files.match([options.items] if options.items else [])
         users, items = read_drop_lists(options, erasures)
         listed = set(map(os.path.realpath, sources))
-        # Stored job folders know their log by a digest of its files in alphabetical order.
+        # The digest takes the files in alphabetical order, not reading order. Job folders store it to
+        # recognise an unchanged log, so this order must not change.
         alphabetical = [
             path for path in files.match(patterns, output, order=str) if os.path.realpath(path) in listed
         ]

@@ -105,7 +105,10 @@ class PrepareOptions(LogOptions):
     split_seed: int = Field(0, ge=0, description="Changes which users validate and test.")
 
     def without_paths(self) -> dict[str, object]:
-        """The options for a digest. Those that the first release lacked count only when they are set."""
+        """The options for a digest, without the paths of files.
+
+        Three options are included only when they are set, so that digests stored without them still match.
+        """
         unset = {name for name in ("encoding", "title_col", "category_col") if getattr(self, name) is None}
         return self.model_dump(exclude={"items", "drop_users", "drop_items", *unset})
 

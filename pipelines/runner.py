@@ -27,7 +27,7 @@ type Gather = Callable[[int, list[Any]], Any]
 
 # A user's mistake or a full disk is passed on as a result under this key. Raised as an exception, it would be
 # wrapped, retried and logged by each runner in its own way.
-_MISTAKE = -1
+_ERROR_KEY = -1
 _MOST_THREADS = 4
 """Each thread holds a partition in memory."""
 
@@ -80,7 +80,7 @@ class Passes:
             results = sorted(json.loads(files.read_bytes(results_path)), key=lambda result: result[0])
         except OSError, ValueError:
             raise OSError(f"The workers could not write to {self.work}") from None
-        if results[0][0] == _MISTAKE:
+        if results[0][0] == _ERROR_KEY:
             raise UserError(results[0][1])
         return [value for _, value in results]
 
@@ -102,17 +102,17 @@ def _scatter(task: str, scatter: Scatter) -> Iterator[tuple[int, str]]:
         for key, value in scatter(json.loads(task)):
             yield key, json.dumps(value)
     except (UserError, OSError) as error:
-        yield _MISTAKE, in_one_line(error)
+        yield _ERROR_KEY, in_one_line(error)
 
 
 def _gather(group: tuple[int, Iterable[str]], gather: Gather) -> tuple[int, str]:
     key, values = group
-    if key == _MISTAKE:
-        return 0, json.dumps([_MISTAKE, min(values)])
+    if key == _ERROR_KEY:
+        return 0, json.dumps([_ERROR_KEY, min(values)])
     try:
         return 0, json.dumps([key, gather(key, [json.loads(value) for value in sorted(values)])])
     except (UserError, OSError) as error:
-        return 0, json.dumps([_MISTAKE, in_one_line(error)])
+        return 0, json.dumps([_ERROR_KEY, in_one_line(error)])
 
 
 def _write(group: tuple[int, Iterable[str]], path: str) -> str:

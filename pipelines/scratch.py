@@ -1,4 +1,4 @@
-"""Scratch folders that no kill can leave behind."""
+"""Scratch folders backed by an unlinked temporary file, so that even a killed process leaves no data."""
 
 import io
 import tempfile

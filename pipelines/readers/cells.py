@@ -51,7 +51,10 @@ def _without_nulls(texts: pa.Array) -> pa.Array:
 
 
 def all_bytes(texts: pa.Array) -> bytes:
-    """The cells end to end, for a quick test that can spare a slow one. A slice gives its whole column's."""
+    """All the cells' bytes as one string, for a cheap test that can avoid a slow one on each cell.
+
+    For a slice of an array, this returns the bytes of the whole underlying array.
+    """
     return bytes(texts.buffers()[2] or b"")
 
 

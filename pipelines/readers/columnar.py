@@ -36,7 +36,10 @@ def _opened(source: Source) -> Iterator[pq.ParquetFile]:
 
 
 def _texts_if_small(stream: IO[bytes]) -> list[str]:
-    """The columns to read as dictionaries, so that a text repeated in every row is measured, not copied."""
+    """In a small file, the text columns, which are then read dictionary-encoded.
+
+    A long text repeated in every row can then be checked against the size limit without being expanded.
+    """
     stream.seek(0, io.SEEK_END)
     if stream.tell() > _SMALL_FILE_BYTES:
         return []

@@ -51,7 +51,9 @@ def find_columns(
         if given:
             found = [header.index(given)] if given in header else positions_of(given, header)
         else:
-            usual = [at for at in usual_positions(role, header) if at not in _own(choice.positions)]
+            usual = [
+                at for at in usual_positions(role, header) if at not in _exclusive_positions(choice.positions)
+            ]
             found = positions_of(header[usual[0]], header) if usual else []
         if len(found) == 1:
             choice.positions[role] = found[0]
@@ -62,13 +64,13 @@ def find_columns(
         elif role in required:
             choice.problems.append(f"no {role} column with a usual name")
             choice.options.append(f"--{role}-col")
-    own = _own(choice.positions)
+    own = _exclusive_positions(choice.positions)
     for position in {at for at in own if own.count(at) > 1}:
         choice.problems.append(f"only one column '{header[position]}', which cannot serve two roles")
     choice.positions = {role: choice.positions[role] for role in wanted if role in choice.positions}
     return choice
 
 
-def _own(positions: Mapping[str, int]) -> list[int]:
+def _exclusive_positions(positions: Mapping[str, int]) -> list[int]:
     """The columns that no second role may have. A label may be the id itself, and --where may test any."""
     return [at for role, at in positions.items() if role in ("user", "item", "session", "time")]

@@ -35,7 +35,8 @@ def _files_with_float_ids(role: str, files: Sequence[LogFile], tallies: Sequence
     pointed = {number for number, counts in enumerate(forms) if counts.get("with")}
     if not pointed or any(forms[number].get("without") for number in pointed):
         return set()
-    # A single id shows no habit of its writer, unless the other files have whole numbers throughout.
+    # One id such as `7.0` is too little evidence that its file stores ids as floats. It takes two such ids,
+    # or a log whose sampled ids are all whole numbers.
     ids: list[list[str]] = [file.ids[role].to_pylist() if role in file.ids else [] for file in files]
     are_numbers = all(text.isdecimal() for some in ids for text in some)
     return pointed if are_numbers or len({text for number in pointed for text in ids[number]}) > 1 else set()

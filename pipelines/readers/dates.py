@@ -50,7 +50,10 @@ class DateOrder:
 
     @property
     def year_may_be_first(self) -> bool:
-        """A log has more different days than years."""
+        """Whether dates such as 24/01/31 may be year-first: their last number varies more than their first.
+
+        A log has more distinct days of the month than years, so the last number is then likely the day.
+        """
         firsts, lasts = ({pair[at] for pair in self.short_dates} for at in (0, 1))
         return not self.year_is_last and len(lasts) > len(firsts)
 

@@ -91,7 +91,8 @@ class Delimited:
                 width = width if needed <= width <= self.width + 1 and width > 1 else self.width
                 columns = self._parse(text, positions, is_sample, width)
             if columns is None:
-                # An open quote with no end in reach is a stray one.
+                # A quote that is still open at the end of the file, or after `LINE_BYTES`, is taken as an
+                # ordinary character.
                 is_last = chunk is None or len(unfinished) > limits.LINE_BYTES
                 text, unfinished = tidier.tidy(text, is_last)
                 columns = self._parse(text, positions, is_sample, self.width)

@@ -37,7 +37,7 @@ _CHANGES: dict[str, Callable[[pa.Array], pa.Array]] = {
     ),
     "separate accents": lambda ids: pc.utf8_normalize(ids, "NFC"),
 }
-"""By what a program may have removed from a file's ids, the function that removes it."""
+"""Features of ids that a program may strip on saving, each with a function that strips it likewise."""
 
 
 def unwrapped(ids: pa.Array) -> pa.Array:
@@ -106,7 +106,8 @@ def check_same_forms(samples: Mapping[str, pa.Array], role: str) -> None:
         in_file_with_it = np.isin(file_of_row, file_of_row[has_feature])
         if in_file_with_it.all() or not in_file_with_it.any():
             continue
-        # An id that stands beside the others in their own file is a different one, as 7 beside 007 is.
+        # If a file has both 007 and 7, they are different ids. So only ids that occur solely in the files
+        # without the feature are suspects.
         only_in_others = np.setdiff1d(id_of_row[~in_file_with_it], id_of_row[in_file_with_it])
         twin_of_id = np.asarray(pc.index_in(plain_ids, ids).fill_null(-1))
         rows = np.flatnonzero(has_feature & np.isin(twin_of_id[id_of_row], only_in_others))

@@ -102,7 +102,10 @@ class JsonRecords:
 
     paths: list[FieldPath]
     types: list[pa.DataType | None]
-    """Of each field that has one type and is in no list. Left to guess, Arrow takes some ids for dates."""
+    """Each field's Arrow type; `None` if it has mixed types or is inside a list.
+
+    The types are given explicitly because Arrow's own inference takes some ids for dates.
+    """
     one_a_line: bool
 
     @classmethod

@@ -1,7 +1,7 @@
 """The limits past which an input is refused, so that no small file can exhaust the machine."""
 
 LINE_BYTES = 32 << 20
-"""Of one row of text, or one JSON record."""
+"""The longest allowed row of text, or JSON record."""
 JSON_VALUES = 5_000_000
 """In one record. Each becomes a Python object, which takes far more than its text."""
 COLUMNS = 5_000

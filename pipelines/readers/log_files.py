@@ -36,11 +36,11 @@ class LogFile:
 
     table: Table
     first_rows: Tally
-    """Only the order of their dates, the forms of their ids, and problems."""
+    """What the first rows show. Only `date_order`, `id_forms` and `problems` are filled in."""
     ids: dict[str, pa.Array]
     """Their distinct ids, by role."""
     digest: str
-    """Of all their cells, so that a copy of the file can be suspected."""
+    """A hash of the first rows' cells. Files with equal digests are compared in full, to find copies."""
 
     @property
     def is_empty(self) -> bool:

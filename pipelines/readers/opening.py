@@ -24,7 +24,7 @@ from .workbook import read_sheets
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _UNDERLINE = re.compile(rb"[\s|:]*[-=]{2}[-=+|:,;\s]*")
-"""A database's client draws such a line under the header."""
+"""A rule such as `----+----`, which command-line database clients print under the header."""
 _ARCHIVE = re.compile(r"\.(tar(\.\w+)?|tgz|7z|rar)$", re.IGNORECASE)
 
 
@@ -40,7 +40,7 @@ class Layout:
 
 
 class MissingColumns(UserError):
-    """`table` is the reading of the file that lacks the fewest, with the roles that it does have."""
+    """A file lacks needed columns. `table` is the closest attempt to parse it, with the columns it found."""
 
     table: Table
 
@@ -70,7 +70,7 @@ def open_tables(
     if not tables and not failures:
         raise empty_file(source.path)
     if not tables:
-        closest = max(failures, key=lambda failure: (len(failure[1].positions), _likeness(failure[0])))
+        closest = max(failures, key=lambda failure: (len(failure[1].positions), _header_likeness(failure[0])))
         raise _lacking(*closest, layout)
     return tables
 
@@ -93,7 +93,7 @@ def _is_fuller_header(table: Table, above: Table) -> bool:
     return _header_line(table) > _header_line(above) and named[0] > named[1]
 
 
-def _likeness(table: Table) -> tuple[bool, int]:
+def _header_likeness(table: Table) -> tuple[bool, int]:
     """How much a line looks like a header. Any sentence splits at its spaces, so those count last."""
     at_spaces = isinstance(table.reader, Delimited) and table.reader.separator == SPACES
     return len(table.header) - len(table.keys) > 1 and not at_spaces, len(table.header)

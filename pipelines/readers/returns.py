@@ -49,7 +49,8 @@ def find_return_columns(
 
     def first_number(pattern: re.Pattern[str]) -> list[int]:
         found = [at for at, name in names.items() if pattern.search(name) and not _NO_SALE.search(name)]
-        # A bank writes every purchase as a negative amount.
+        # An amount or price that is mostly negative does not mark returns: a bank's export writes every
+        # purchase that way.
         usual = [
             at
             for at in found

@@ -48,7 +48,7 @@ _LATER_STEPS = (
     "export",
     "etl",
 )
-"""These stand in for the event's time only if the user says so."""
+"""Later steps of an order or an export. Such a column is the event's time only if --time-col names it."""
 _CHANGES = ("updat", "modif")
 """These are the event's time if the file has no other."""
 _OTHER_DATES = (*_LIFE_DATES, *_LATER_STEPS, *_CHANGES)
@@ -64,7 +64,7 @@ _MOSTLY = 0.8
 @dataclass(frozen=True, eq=False)
 class _Candidate:
     positions: dict[str, int]
-    """Of its columns, by role."""
+    """The positions of its columns, by role."""
     name: str
     readings: list[Ints]
     """The sample's times, with the day first and with the month first."""
@@ -79,7 +79,11 @@ class _Candidate:
 
     @property
     def resolution(self) -> int:
-        """The step that the times take. Days that start at a local midnight are still days."""
+        """The coarsest of `_RESOLUTIONS` that divides all the times.
+
+        Given three or more distinct times, they are measured from the first, so that local midnights still
+        count as whole days.
+        """
         known = self.known if len(set(self.known)) < 3 else self.known - self.known[0]
         return next(step for step in _RESOLUTIONS if not (known % step).any())
 
@@ -110,10 +114,10 @@ def time_cells(columns: Mapping[str, pa.Array]) -> pa.Array:
 def find_time(
     table: Table, sample: Mapping[int, pa.Array], options: LogOptions, constant_keys: Collection[str]
 ) -> dict[str, int]:
-    """The positions of the time's columns, by role; none if the file has no times.
+    """The positions of the time's columns, by role; empty if the file has no times.
 
-    Of the columns that hold the same times, the finest is taken. Where two could be the event's and differ,
-    or one may be a time but cannot be told for one, the file is refused.
+    If several columns hold the same times, the most precise is taken. `UserError` asks for --time-col if two
+    columns could be the event's time and disagree, or if a column looks like a time but cannot be confirmed.
 
     Args:
         table: The file, with its other roles found.
@@ -131,12 +135,14 @@ def find_time(
     clocks = {at: header[at] for at, column in free.items() if _is_clock(header[at], column)}
     usual = [at for at in usual_positions("time", header) if at in free and at not in clocks]
     dated = _candidates(table, free, clocks, options)
-    likely = [each for each in dated if each.position in usual or _may_be_the_events(each, table, sample)]
+    likely = [each for each in dated if each.position in usual or _may_be_event_time(each, table, sample)]
     if not likely and len(dated) == 1 and _starts_a_word(_CHANGES, dated[0].name):
         likely = dated
     best = next((each for each in likely if usual and each.position == usual[0]), None)
     if usual and not best:
-        # Such a column counts steps, or has a fault that reading it will name. But `time` may be a duration.
+        # A column has a usual name for a time, but its values are not dates. It is still taken: it is a step
+        # counter, or has bad values that reading will report. The exception is a column called just `time`
+        # beside a real date, because it may be a duration.
         if plain(header[usual[0]]) == "time" and likely:
             raise _undecided(table, header[likely[0].position], header[usual[0]])
         if len(filled(as_text(free[usual[0]]))) or not likely:
@@ -161,12 +167,12 @@ def _candidates(
     groups = [{"time": at} for at in free if at not in clocks]
     if len(date := named("year", "month", "day")) == 3:
         groups.append({"time": date.pop("year"), **date})
-    candidates = [each for group in groups if (each := _judge(table, group, free, options))]
+    candidates = [each for group in groups if (each := _as_candidate(table, group, free, options))]
     for number, each in enumerate(candidates):
         clock = _clock_of(each.name, clocks)
         time_of_day = named("hour", "minute", "second") if clock is None else {"clock": clock}
         if each.resolution == DAY and time_of_day.keys() & {"clock", "hour"}:
-            candidates[number] = _judge(table, each.positions | time_of_day, free, options) or each
+            candidates[number] = _as_candidate(table, each.positions | time_of_day, free, options) or each
     return candidates
 
 
@@ -182,7 +188,12 @@ def _resembles_time(name: str, column: pa.Array) -> bool:
 
 
 def _finest(table: Table, likely: list[_Candidate], named: _Candidate | None) -> _Candidate:
-    """`named` is the candidate with the most usual name, if any has one."""
+    """The most precise candidate that agrees with the reference, and has no more missing values.
+
+    The reference is `named`, the candidate with the most usual name, or else the most precise one. A
+    candidate that disagrees with it is an error if there is no `named`, or if the result has only dates and
+    that candidate has times of day.
+    """
     reference = named or min(likely, key=lambda each: each.resolution)
     same = [each for each in likely if each is reference or each.agrees_with(reference)]
     full = [each for each in same if len(each.known) >= len(reference.known)]
@@ -194,10 +205,10 @@ def _finest(table: Table, likely: list[_Candidate], named: _Candidate | None) ->
     return finest
 
 
-def _judge(
+def _as_candidate(
     table: Table, positions: dict[str, int], sample: Mapping[int, pa.Array], options: LogOptions
 ) -> _Candidate | None:
-    """The candidate, if most values of these columns are dates or Unix times of these years."""
+    """A `_Candidate` if most values of these columns are dates, or Unix times from 1990 to near today."""
     name = " and ".join(table.header[at] for at in positions.values())
     texts = as_text(time_cells({role: sample[at] for role, at in positions.items()}))
     present = ~np.asarray(pc.is_in(texts, pa.array(["", *LIKE_NULL, *(options.null_values or ())])))
@@ -239,8 +250,12 @@ def _starts_a_word(beginnings: tuple[str, ...], name: str) -> bool:
     return any(word.startswith(beginnings) for word in words(name))
 
 
-def _may_be_the_events(candidate: _Candidate, table: Table, sample: Mapping[int, pa.Array]) -> bool:
-    """A date that each user or each item has only one of, such as a birthday, is no event's."""
+def _may_be_event_time(candidate: _Candidate, table: Table, sample: Mapping[int, pa.Array]) -> bool:
+    """Whether the column could be the event's time.
+
+    It cannot if its name suggests another date, or if it is constant for each user or for each item, as a
+    birthday or a release date is.
+    """
     if _starts_a_word(_OTHER_DATES, candidate.name):
         return False
     times = candidate.readings[0].tolist()

@@ -49,7 +49,7 @@ class TimeReader:
     """Reads the times of one file, block by block, and notes what forms it met."""
 
     unit: TimeUnit | None = None
-    """Of numbers. By default, the unit that each number's size implies."""
+    """The unit of numeric times. By default, the unit that each number's size implies."""
     layout: str | None = None
     """As `datetime.strptime` takes it, or only the order: "day-first" or "month-first"."""
     day_first: bool | None = None
@@ -59,7 +59,8 @@ class TimeReader:
 
     def __post_init__(self) -> None:
         if self.layout in _ORDERS:
-            # The user's word counts as a date that shows the order, so a file that contradicts it is refused.
+            # The stated order is recorded as if a date had shown it, so a file that contradicts it is
+            # refused.
             self.day_first, stated = self.layout == "day-first", f"--time-format {self.layout}"
             if self.day_first:
                 self.order.day_first = stated
@@ -178,12 +179,15 @@ class TimeReader:
 
 
 def _are_recent_seconds(whole: Ints) -> bool:
-    """The commonest case, which needs no further test. From 1.9 billion on, digits can spell a date."""
+    """Whether all are Unix seconds from 1973 to 2030, the common case that needs no further test.
+
+    From 1.9 billion on, a number could also be a date in the form YYYYMMDDHH.
+    """
     return bool(whole.min() > 10**8 and whole.max() < 19 * 10**8)
 
 
 def _are_spreadsheet_days(whole: Ints) -> bool:
-    """Zero is a spreadsheet's empty date."""
+    """Whether all are plausible day numbers of a spreadsheet, or zero, which is its empty date."""
     first, last = _LIKELY_DAYS
     return bool(first < whole.max(initial=0) < last and ((whole > first) | (whole == 0)).all())
 

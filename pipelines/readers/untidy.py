@@ -78,7 +78,7 @@ class RowTidier:
         position = start
         while True:
             quoted = self._quoting and self._quoted_cell.match(text, position)
-            if quoted and not self._swallows_rows(text, start, quoted, len(cells)):
+            if quoted and not self._spans_real_rows(text, start, quoted, len(cells)):
                 cells.append(quoted[1][1:-1].replace(b'""', b'"'))
                 end = quoted.end()
             elif self._quoting and (quoted := self._backslash_cell.match(text, position)):
@@ -93,7 +93,7 @@ class RowTidier:
             if text[end:position] != self._separator:
                 return cells, position
 
-    def _swallows_rows(self, text: bytes, row_start: int, quoted: re.Match[bytes], column: int) -> bool:
+    def _spans_real_rows(self, text: bytes, row_start: int, quoted: re.Match[bytes], column: int) -> bool:
         """Whether a quoted cell of several lines is really two stray quotes with rows between them.
 
         It is if its first line is a whole row, and most of the other lines look like that one.

@@ -20,7 +20,7 @@ from .splits import SplitRule, latest_times
 
 _STRAY_EVENTS = 20
 _COUNTED_REPEATS = 3
-"""Recent popularity counts only this many of a user's latest events on an item, so no account bends it."""
+"""Recent popularity counts only this many of a user's latest events on an item, so no account skews it."""
 
 
 def find_present(partitions: list[str], rule: SplitRule) -> int:

@@ -25,7 +25,10 @@ from .sequences import Sequences
 logger = logging.getLogger(__name__)
 
 _FEW_PATTERNS = 5
-"""Ids that follow no more patterns than this are generated, so an id of another pattern is none of theirs."""
+"""If a log's ids follow at most this many patterns, such as `sku-9`, they count as machine-generated.
+
+A listed id of any other pattern then cannot be one of them.
+"""
 
 
 def without_listed(passes: Passes, log: Log, lists: Iterable[DropList]) -> Log:
@@ -63,7 +66,8 @@ def _without(passes: Passes, log: Log, listed: DropList) -> Log:
     if not (kept := sum(events for _, events in remaining)):
         raise UserError(f"No event is left without the listed {role}s; check the list, or give a longer log.")
     if listed.erasures:
-        # A looser key that also fits someone else would drop them, once the erased user has left the log.
+        # Keys that also match a different user are not stored. Once the erased user has left the log, such a
+        # key would become the first match, and drop that other user.
         listed.erasures.add(
             [
                 [key for key in line if key not in found or (meant and found[key] <= found[meant])]
@@ -75,7 +79,7 @@ def _without(passes: Passes, log: Log, listed: DropList) -> Log:
 
 
 def _keys_of_other_words(listed: DropList) -> dict[str, tuple[int, str]]:
-    """The words that no reading of the list takes for an id, with their lines' numbers, by their keys."""
+    """The words of each line other than its first cell, as {loose key: (line number, word)}."""
     taken = {*listed.lines, *(cells(line)[0] for line in listed.lines)}
     others = [(at, word) for at, line in enumerate(listed.lines) for word in words(line) if word not in taken]
     _, keys = keys_of(pa.array([word for _, word in others], pa.string()), listed.salt)
@@ -83,7 +87,11 @@ def _keys_of_other_words(listed: DropList) -> dict[str, tuple[int, str]]:
 
 
 def _check_one_column(listed: DropList, chosen: list[str | None], matches: list[tuple[int, str]]) -> None:
-    """Keeping an id that stands later in a line may be a leak, and dropping it may be a loss."""
+    """Refuses a list in which a known id appears in a line, but not as its first cell.
+
+    The intent is unclear: ignoring the id may keep a user who should be erased, and dropping it may lose
+    data.
+    """
     for at, word in matches:
         if chosen[at] != listed.keys[at][0]:
             raise UserError(

@@ -100,7 +100,7 @@ def _load(path: str) -> Ragged:
 
 
 def _occurrences(rows: Ragged, span: range) -> tuple[Ints, Ints]:
-    """Where the items of `span` are among the values, and in which rows."""
+    """The positions in `rows.values` of the items in the index range `span`, and the row of each."""
     positions = np.flatnonzero((rows.values >= span.start) & (rows.values < span.stop))
     return positions, np.searchsorted(rows.offsets, positions, "right") - 1
 

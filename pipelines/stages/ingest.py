@@ -177,7 +177,8 @@ class _Scatter:
             events = events.set_column(3, "order", pc.add(events["order"], number << _ROW_BITS))
             users = events["user"].dictionary_encode()
             if len(events):
-                # Following each block's largest user is enough to stop early; the gather step counts exactly.
+                # Tracking only each block's most active user is enough to fail early on a huge account. The
+                # gather step checks the exact counts.
                 counts = np.bincount(users.indices.to_numpy())
                 large_users[users.dictionary[counts.argmax()].as_py()] += int(counts.max())
                 _check_user(*large_users.most_common(1)[0])

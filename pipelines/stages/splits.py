@@ -112,10 +112,11 @@ class SplitRule:
 
 
 def _out_of_distribution(sequences: Sequences, moment_starts: Ints) -> Division:
-    """A user's first half trains and the next tenth validates; a test case predicts all after a share.
+    """The `ood` split: each user's first 50% of events train, and the next 10% validate.
 
-    A cut moves to the nearest start of a moment, or to the earlier of two that are equally near. The user's
-    first moment always trains.
+    There is a test case for each of `_OOD_PERCENTS`, with that share of the events as history and the rest as
+    targets. A cut moves to the nearest start of a moment, or to the earlier of two that are equally near. The
+    user's first moment always trains.
     """
     items, bounds = sequences.items, np.append(moment_starts, len(sequences.times))
     second = bounds[np.searchsorted(bounds, items.offsets[:-1], "right")]

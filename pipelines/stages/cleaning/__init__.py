@@ -1,1 +1,1 @@
-"""Setting aside the rows that would bend a dataset: floods, impossible dates, scripts and copied exports."""
+"""Dropping rows that would distort a dataset: floods, impossible dates, bots and duplicated exports."""

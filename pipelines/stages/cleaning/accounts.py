@@ -15,11 +15,11 @@ from shortlist.pipelines.stages.sequences import Sequences
 
 from .survey import FEWEST_USERS, Selector, Survey
 
-_USUAL = 0.99
+_USUAL_QUANTILE = 0.99
 _FAR_BEYOND, _JUMP = 20, 10
 _ALWAYS_ALLOWED_EVENTS, _ALWAYS_ALLOWED_REPEATS = 1_000, 50
 _LARGE_SHARE, _BEYOND_IF_LARGE = 0.1, 5
-"""An account with this share of the whole log is a flood at a smaller multiple."""
+"""An account with over a tenth of all events is a flood from 5 times the usual length, instead of 20."""
 
 
 def flooding_users(_: Passes, log: Log, survey: Survey) -> Selector | None:
@@ -34,13 +34,14 @@ def flooding_users(_: Passes, log: Log, survey: Survey) -> Selector | None:
 
 
 def _usual_length(lengths: Histogram) -> int:
-    """The 99th percentile, or the last length before a jump, if floods are so many as to reach it.
+    """The longest history that counts as normal: usually the 99th percentile of the lengths.
 
-    Real users come in every length. A jump is a tenfold gap between the lengths of the top tenth of users.
+    If over 1% of the accounts are floods, that percentile is itself a flood. Real users' lengths have no
+    large gaps, so if the top tenth has a tenfold gap, the length below the gap is used when it is smaller.
     """
     values = lengths.values
     jumps = (values[1:] > _JUMP * values[:-1]) & (values[:-1] >= lengths.quantile(0.9))
-    return int(values[:-1][jumps].min(initial=lengths.quantile(_USUAL)))
+    return int(values[:-1][jumps].min(initial=lengths.quantile(_USUAL_QUANTILE)))
 
 
 def _of_longer_histories(sequences: Sequences, limit: int) -> Bools:
@@ -49,7 +50,7 @@ def _of_longer_histories(sequences: Sequences, limit: int) -> Bools:
 
 def excess_repeats(_: Passes, __: Log, survey: Survey) -> Selector | None:
     """Where a user repeats one item far more than is usual, selects all but a usual number of repeats."""
-    usual = survey.pair_sizes.quantile(_USUAL)
+    usual = survey.pair_sizes.quantile(_USUAL_QUANTILE)
     limit = max(_ALWAYS_ALLOWED_REPEATS, _FAR_BEYOND * usual)
     if survey.history_lengths.total < FEWEST_USERS or survey.pair_sizes.values[-1] <= limit:
         return None

@@ -26,9 +26,12 @@ _PERIOD_EVENTS = 100
 """A period is a day, or as many quiet days as hold about this many events."""
 _FEWEST_TWINS = 25
 _WHOLE_USER_EVENTS, _WHOLE_USER_SHARE = 4, 0.1
-_HABIT = 0.7
-"""With two copies, half of the twins follow another one; with three, two thirds. A higher share means long
-chains, which come from a habit such as a daily order."""
+_HABIT_SHARE = 0.7
+"""If more than this share of the twins have an earlier twin, they are real repeats and not copies.
+
+The share is a half if an export is in the log twice, and two thirds if three times. A higher share means long
+chains, which come from a habit such as a daily order.
+"""
 
 
 def copied_events(passes: Passes, log: Log, survey: Survey) -> Selector | None:
@@ -43,7 +46,7 @@ def copied_events(passes: Passes, log: Log, survey: Survey) -> Selector | None:
     for lag, *parts in zip(lags, *results, strict=True):
         day, multiple, twins = np.array([row for part in parts for row in part["twins"]], np.int64).T
         followers, whole_users = (sum(part[name] for part in parts) for name in ("followers", "whole_users"))
-        if lag and followers > _HABIT * twins.sum():
+        if lag and followers > _HABIT_SHARE * twins.sum():
             continue
         even = np.ones(len(twins), bool) if lag else _evenly_multiplied(day, multiple, twins)
         days = _copied_days(survey.days, day[even], twins[even])
@@ -56,10 +59,10 @@ def copied_events(passes: Passes, log: Log, survey: Survey) -> Selector | None:
 
 
 def _evenly_multiplied(day: Ints, multiple: Ints, twins: Ints) -> Bools:
-    """Whether each multiple is divisible by the commonest one of its day.
+    """Whether each multiple (a count of identical rows) is divisible by the commonest one of its day.
 
-    Copying a day multiplies all its rows alike. Real repeats that share a time, as a day's plays of a song do
-    in a log of dates, come in any number.
+    Copying a day multiplies all its rows alike. Real repeats that share a time come in any number, as a day's
+    plays of a song do in a log that has only dates.
     """
     row = np.unique(day, return_inverse=True)[1]
     even: Bools = multiple % sparse.csr_array((twins, (row, multiple))).argmax(axis=1)[row] == 0
@@ -131,7 +134,8 @@ def _copied_days(events: Histogram, day: Ints, twins: Ints) -> list[int]:
 
 def _later_copies(sequences: Sequences, lag: int, copies: int, days: list[int], by_user: bool) -> Bools:
     twins = _Twins.find(sequences, lag)
-    # A row that the original had twice is in `copies` copies of it twice as often, and two of those stay.
+    # Genuine duplicates survive: of identical rows, one in every `copies` is kept. With a lag, an event is a
+    # copy if it can be paired with one a lag earlier.
     is_copy = twins.rank < twins.earlier if lag else twins.rank * copies >= twins.multiple
     times = sequences.times[twins.events]
     covered = np.isin(times // DAY, days) | np.isin((times - lag) // DAY, days)

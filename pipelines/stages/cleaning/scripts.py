@@ -19,17 +19,21 @@ from .survey import NARROW_ITEMS, Selector, Survey, is_narrow
 
 _SMALLEST_CROWD, _SMALLEST_CROWD_SHARE = 100, 0.02
 _AUDIENCE_SHARE = 2 / 3
-"""A real launch also draws newcomers who touch nothing else, but the other users join them."""
+"""The crowd must be over this share of each item's users. A real launch attracts other users as well."""
 _LARGEST_CATALOGUE_SHARE, _LARGEST_SHARE_OF_OTHERS = 0.05, 0.2
-"""Items beyond either share are the heart of the catalogue, to which real users may well keep."""
+"""A group of items is not suspect if it exceeds these shares of the catalogue or of other users' events.
+
+Such items are mainstream, and real users may well touch nothing else.
+"""
 _SUSPECTS = 62
-"""A set of suspect items is the bits of one integer. The next bit stands for any other item."""
+"""The most items examined. A user's set of them is a bit mask in an int64, with one more bit for "other"."""
 
 
 def scripted_users(passes: Passes, log: Log, survey: Survey) -> Selector | None:
     """Selects the events of such a crowd's users."""
     smallest = max(_SMALLEST_CROWD, _SMALLEST_CROWD_SHARE * survey.history_lengths.total)
-    # Each member has two items or more, so an item of the crowd has at least this many on average.
+    # Each member touches at least 2 of at most `NARROW_ITEMS` items, which bounds from below how many members
+    # an item of the crowd has on average.
     narrow = pc.field("narrow_users")
     common = survey.items.filter(narrow >= 2 * smallest / NARROW_ITEMS)
     common = common.filter(narrow > pc.field("users") * _AUDIENCE_SHARE)
@@ -78,7 +82,10 @@ def _item_sets(sequences: Sequences, item_ids: list[str]) -> Ints:
 
 
 def _count_item_sets(path: str, suspects: list[str]) -> list[list[int]]:
-    """A row for each set of suspects to which narrow users keep: the set, its users and their events."""
+    """A row of (bit mask, users, events) for each set of suspect items that is all that some users touch.
+
+    Only narrow users count; see `is_narrow`.
+    """
     sequences = Sequences.load(path)
     item_sets, lengths = _item_sets(sequences, suspects), sequences.items.lengths
     confined = (item_sets < 1 << _SUSPECTS) & is_narrow(lengths, np.bitwise_count(item_sets))

@@ -29,7 +29,7 @@ _HISTOGRAMS = ("days", "history_lengths", "pair_sizes", "lags")
 
 @dataclass(frozen=True)
 class Survey:
-    """A pair is a user and an item that the user has events on."""
+    """Statistics of the whole log. A "pair" is a (user, item) combination that has at least one event."""
 
     last_time: int
     days: Histogram
@@ -39,7 +39,7 @@ class Survey:
     pair_sizes: Histogram
     """Pairs by their number of events."""
     lags: Histogram
-    """Repeats by the time since their pair's previous event: whole seconds, up to two days."""
+    """The times between consecutive events of a pair, where those are whole seconds and at most two days."""
     items: pa.Table
     """Each `item_id`, with its number of `events`, of `users`, and of `narrow_users` (see `is_narrow`)."""
 
