@@ -35,7 +35,7 @@ class BatchSource(Protocol):
 
 @contextmanager
 def _seeded_defaults(seed: int) -> Iterator[None]:
-    """Keras seeds a layer that was given no seed from Python's generator, whose state is then put back."""
+    """Seeds Python's `random` within the block, because Keras draws default layer seeds from it."""
     state = random.getstate()
     random.seed(seed)
     try:
@@ -117,7 +117,7 @@ class RetrievalModel(keras.Model):
         return ["loss"]
 
     def adapt(self, data: TrainingData) -> BatchSource:
-        """Takes what the model needs to know of the whole of `data`, and returns the sampler of batches."""
+        """Computes any statistics that the model needs from all of `data`, and returns its batch sampler."""
         if not isinstance(self.settings, ExamplesConfig):
             raise TypeError(f"The config_class of {type(self).__name__} must extend WindowConfig.")
         return WindowSampler(data, self.settings)
@@ -168,7 +168,7 @@ class RetrievalModel(keras.Model):
     def prepare_for(self, data: TrainingData) -> BatchSource:
         """Adapts the model to `data` and makes the optimiser's state. Returns the sampler of batches."""
         sampler = self.adapt(data)
-        self.train_function = None  # It may have captured what was adapted to other data.
+        self.train_function = None  # Retrace: the old graph may hold tensors from an earlier `adapt`.
         if not self.optimizer.built:
             self.optimizer.build(self.dense_weights)
         return sampler
@@ -178,7 +178,7 @@ class RetrievalModel(keras.Model):
         return self.prepare_for(training_data(data, self.item_count)).batches(int(self.optimizer.iterations))
 
     def start_from_graph(self, data: TrainingData) -> None:
-        """Moves items that are used together near each other, unless they have been trained already."""
+        """Initialises the item embeddings from the item graph, unless they have been trained already."""
         tower, rounds = self.trained_encoder.item_tower, self.settings.graph_start
         if rounds and tower.trainable and self.embedding_optimizer.is_unused:
             tower.transform_embeddings(lambda table: smoothed(table, data.start_graph(), rounds))
@@ -235,7 +235,7 @@ class RetrievalModel(keras.Model):
 
     def parts(self) -> list[RetrievalModel]:
         """The models in this one that have an item tower each."""
-        # Not a property: Keras would follow that round in a circle when it loads a model.
+        # Not a property, because the list holds `self` and Keras would recurse for ever when loading.
         return [self]
 
     @property
@@ -245,7 +245,7 @@ class RetrievalModel(keras.Model):
 
     @property
     def steps_taken(self) -> int:
-        """With those of the run that this one was warm-started from."""
+        """The training steps so far, including those of the run that this one was warm-started from."""
         return self.earlier_steps + int(self.optimizer.iterations)
 
     @property

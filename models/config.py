@@ -131,7 +131,7 @@ class TrainConfig(Record):
         return BUILT_IN[self.model].family if self.is_built_in else self.model
 
     def dcrec_part(self) -> TrainConfig:
-        """The config that trains a joined model's first part alone."""
+        """The config that trains only the DCRec part of a joined model."""
         values = self.model_dump()
         kept = {key: values[key] for key in (*TrainConfig.model_fields, *DCRecConfig.model_fields)}
         return TrainConfig(**kept | {"model": "dcrec" if kept["graph_views"] else "sasrec"})
@@ -150,7 +150,10 @@ class TrainConfig(Record):
 
 
 def _is_stored_filler(key: str, value: Any) -> bool:
-    """Whether `value`, which may be text, is what format 1 stores under `key` for a model without it."""
+    """Whether `value`, which may be text, is the placeholder stored for a model with no setting `key`.
+
+    See `format1.STORED_SETTINGS`.
+    """
     try:
         return bool(getattr(BaselineConfig.model_validate({key: value}), key) == STORED_SETTINGS[key])
     except ValidationError:

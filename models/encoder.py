@@ -42,14 +42,15 @@ class Encoder(ServedEncoder):
         history: The number L of latest items that are read.
         positions_from: "newest" puts a history's last item in column L - 1, and "oldest" its first in 0.
         temperature: Scores are cosines divided by this, plus the item's bias. `None` is for dot products.
-        seed: Of the initial weights.
+        seed: The seed of the initial weights.
 
     Input shape: item indices [B, any length], oldest first. Padding (-1) and unknown indices are ignored.
     Output shape: [B, c, d + 1]. The last coordinate is 1, which picks up the item's bias.
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        # A Keras layer remembers its plain arguments, and so needs no `get_config`. `keras.Model` drops them.
+        # `keras.Layer.__new__` records the constructor's arguments, so subclasses need no `get_config`.
+        # `keras.Model.__new__` would not pass them on.
         encoder: Self = keras.Layer.__new__(cls, *args, **kwargs)
         return encoder
 
@@ -80,7 +81,7 @@ class Encoder(ServedEncoder):
         raise NotImplementedError(f"{type(self).__name__} must define encode(embeddings, mask, training).")
 
     def build(self, input_shape: object = None) -> None:
-        """Stock Keras layers make their weights at their first call, so this makes one."""
+        """Runs one dummy batch, because stock Keras layers create their weights at their first call."""
         if not all(layer.built for layer in self.layers):
             self.interests(tf.zeros([1, self.history_length], tf.int32))
 

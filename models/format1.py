@@ -73,4 +73,7 @@ FIRST_PAPER_PRESETS: dict[str, dict[str, Any]] = {
     "comirec": _FIRST_COMIREC_PAPER,
     "desmil": _FIRST_COMIREC_PAPER | {"pool_positions": True},
 }
-"""Where the first release's `paper` presets differ from today's. A run begun with them keeps them."""
+"""The values of the `paper` presets that format 1 runs may have stored, where they differ from the configs'.
+
+`train` uses them to resume such a run.
+"""

@@ -27,7 +27,7 @@ class LiveEncoder:
         return self(histories.padded(self.history))
 
     def set_desmil_weight(self, weight: float) -> None:
-        """Of a joined encoder. It changes the item vectors as well as the queries."""
+        """Sets DESMIL's share in a joined encoder. It changes the item vectors as well as the queries."""
         self._encoder.desmil_weight.assign(weight)
 
     def item_vectors(self) -> Floats:

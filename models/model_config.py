@@ -47,7 +47,7 @@ class LogSize(Record):
 
     @property
     def batch_growth(self) -> int:
-        """How many usual batches an `auto` one is. A pass keeps about 1,000 steps or more."""
+        """What `batch_size=auto` multiplies the default by. A pass still has about 1,000 steps or more."""
         return max(factor for factor in (1, 2, 4, 8) if factor == 1 or self.targets >= factor * 1_000_000)
 
 

@@ -14,7 +14,12 @@ def _unit(vectors: tf.Tensor) -> tf.Tensor:
 
 
 def conformity(view: tf.Tensor, without_own: tf.Tensor, inner: tf.Tensor, outer: tf.Tensor) -> tf.Tensor:
-    """[B] the mean of the three channels' cosines, from transition views [B, d]. A zero `outer` adds 0."""
+    """[B] the mean of the paper's three conformity measures, each a cosine between transition views [B, d].
+
+    `view` is the item's own, and `without_own` the same without this user's edges. `inner` is that of its
+    neighbour in this history, and `outer` that of its neighbours in other users' histories. A zero `outer`
+    contributes 0.
+    """
     view, without_own, inner, outer = map(_unit, (view, without_own, inner, outer))
     user_specific, consistency, isomorphism = view * without_own, inner * outer, view * outer
     return tf.reduce_sum(user_specific + consistency + isomorphism, -1) / 3
@@ -24,7 +29,7 @@ def conformity_weights(mean_cosine: tf.Tensor, has_past: tf.Tensor, mean: float)
     """[B] eq. 7, over the examples whose history has more than one item. Equal values all get `mean`."""
     squashed = tf.sigmoid(mean_cosine)
     above_least = tf.where(has_past, squashed - tf.reduce_min(tf.where(has_past, squashed, 1.0)), 0.0)
-    # Dividing by the mean cancels min-max's denominator.
+    # Eq. 7 scales by min-max and then divides by the mean. The range cancels, so it is not computed.
     average = tf.reduce_sum(above_least) / tf.maximum(tf.reduce_sum(tf.cast(has_past, tf.float32)), 1.0)
     scaled = tf.where(average > 1e-6, mean * above_least / tf.maximum(average, 1e-6), mean)
     return tf.where(has_past, scaled, NEUTRAL_WEIGHT)

@@ -14,7 +14,7 @@ from shortlist.models.layers.transformer import Transformer
 from .propagation import ItemGraph
 
 _VIEW_SCALE = 0.25
-"""The views start small beside the Transformer's state, and grow if they help."""
+"""The initial scale of the views' LayerNorm. It is small so that the Transformer's state leads at first."""
 _COLUMNS_AT_ONCE = 16
 
 
@@ -24,7 +24,7 @@ class Fusion(keras.layers.Layer):
 
     Args:
         dim: The width d of a view.
-        seed: Of W's initial value.
+        seed: The seed of W's initial value.
 
     Input shape: a list of views [B, d]. Output shape: [B, d].
     """
@@ -49,7 +49,7 @@ class SequenceEncoder(Encoder):
         item_count: Item indices run from 0 to one less than this.
         graph_views: Whether the last item's views in the two graphs are fused with the Transformer's state.
         stores_views: Whether it has `propagated` [items, 2, d], every item's exact views before their
-            LayerNorm. Training samples the views instead, so the encoder that it moves does without.
+            LayerNorm. Training samples the views instead, so the trained encoder stores none.
         dim, history, positions_from, temperature, seed: As in `Encoder`, which also gives the shapes.
         layers, heads, ffn_width, norm_first, profile: As in `Transformer`, and so are the dropout rates.
     """

@@ -78,8 +78,8 @@ class DCRec(RetrievalModel):
         h = p = tf.reshape(encoder.transformer(embeddings, batch.position, drop=drop), [-1, config.dim])
 
         if config.graph_views:
-            # Eq. 5 and 6: the last item's views x and z. The user's own edges lead to the training target.
-            # No served history has that help, so they are hidden.
+            # Eq. 5 and 6: the last item's views x and z. The user's own edges would leak the training target,
+            # which cannot happen at serving time, so by default they are hidden.
             views = self._views(batch, embeddings, items)
             x, z = views.without_own if config.hide_own_edges else views.transition, views.co_interaction
 
@@ -157,7 +157,8 @@ class DCRec(RetrievalModel):
 
     def update_average(self, count: int, steps_taken: int) -> None:
         """Moves the served encoder, a running average, towards the trained one, after `count` more steps."""
-        # Early on the average looks less far back, or it would stay near the initial weights.
+        # Early in training the averaging window is shorter, or the average would stay near the initial
+        # weights.
         span = min(self.settings.average_steps, steps_taken // 4)
         self._move_average(tf.constant(count / max(span, count)))
 

@@ -1,4 +1,8 @@
-"""Finding what a user added to the edges that their own walks take, so that views can leave it out."""
+"""How much of a graph edge's count comes from the training example's own user.
+
+The graphs are built from the training events, so a user's own edges lead to the item to be predicted. The
+graph views subtract that part of each edge that a random walk takes, to avoid leaking the target.
+"""
 
 from typing import NamedTuple
 
@@ -10,8 +14,11 @@ from shortlist.core.dataset import BASKET_EVENTS
 from shortlist.models.inputs.events import Events
 
 _KEY_BITS = 40
-"""With 23 bits for the user, one sort orders a shard. Above a million items two pairs may share a key, but
-the chance that one user has the first and walks along the second is about one in 10^10."""
+"""The bits of a key, which names an item or a pair of items.
+
+The other 23 bits of an int64 hold the user, so one sort orders a shard by user and key. With over a million
+items, two pairs may share a key. The chance that this affects a given walk is about one in 10^10.
+"""
 _NO_KEY = (1 << _KEY_BITS) - 1
 
 
@@ -79,7 +86,12 @@ def _others_share(
     wanted: Ints,
     at: Ints,
 ) -> None:
-    """With a `pair_base`, keys are adjacent pairs. With 0 they are items, and an edge needs both ends."""
+    """Replaces each of `counts` by the share of it that comes from other users.
+
+    For the transition graph, `pair_base` is the item count and `keys` are the user's adjacent pairs. For the
+    co-interaction graph it is 0 and `keys` are the user's items; an edge is theirs if they have both its
+    ends. `wanted` and `at` are scratch arrays.
+    """
     edges = here.shape[1]
     for example in range(len(starts)):
         for edge in range(edges):
@@ -88,7 +100,7 @@ def _others_share(
             else:
                 wanted[edge], wanted[edges + edge] = here[example, edge], there[example, edge]
 
-        # The binary searches go down together and never branch on a key, so the CPU overlaps them.
+        # The binary searches advance in lockstep and without branches, so the CPU overlaps their reads.
         at[:] = starts[example]
         size = ends[example] - starts[example]
         while size > 1:
@@ -98,7 +110,7 @@ def _others_share(
             size -= size >> 1
 
         for edge in range(edges):
-            # No user made the loop that every item has.
+            # Self-loops are added to the graph afterwards, so they are no user's own.
             is_own = (here[example, edge] != there[example, edge]) & (keys[at[edge]] == wanted[edge])
             if pair_base:
                 own = repeats[at[edge]] * np.float32(is_own)

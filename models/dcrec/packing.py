@@ -43,9 +43,10 @@ class PackedBatch(NamedTuple):
     normal: tf.Tensor
     """[B] draws from N(0, 1), in descending order."""
     mixtures: tuple[Mixture, ...]
-    """The views of each position's item in the transition and co-interaction graphs, if the model has any.
+    """For each graph, the sampled neighbours and weights from which each position's view is computed.
 
-    Without `train_neighbours` they name items by item index, because those items need no gradient.
+    It is empty for a model with no graph views. With `train_neighbours`, the neighbours are positions in
+    `rows`, like the other fields. Without it they need no gradient, and are plain item indices.
     """
 
 
@@ -66,7 +67,7 @@ class _Shard(NamedTuple):
     events: Events
     starts: Ints
     ends: Ints
-    """For each user, the span of the events that have a later moment to predict."""
+    """For each user, the span of events that are followed by one at a later time, and so have a target."""
     own: OwnEdges | None
 
 
@@ -92,7 +93,8 @@ class PackedSampler(Sampler[DCRecConfig]):
         in_rows = examples.reshape(steps, -1, config.history)
         position = np.minimum(in_rows - events.user_start[in_rows], np.arange(config.history), dtype=np.int32)
 
-        # The target comes from after the position's moment, so no item of its basket is in its history.
+        # The target has a later time than the position, so items bought together with it are not in its
+        # history. It is one of the next `lookahead` events, or of the whole next basket if that is larger.
         first = events.moment_end[examples]
         end = np.minimum(first + config.lookahead, events.user_end[examples])
         reach = np.maximum(end, events.moment_end.take(first)) - first

@@ -16,7 +16,7 @@ HOP_SHARES = (4 / 3, 1 / 3, 1 / 3)
 @dataclass(frozen=True)
 class ItemGraph:
     counts: sparse.csr_array
-    """A, with a loop of 1 at every item."""
+    """The adjacency matrix A, with a self-loop of weight 1 at every item."""
 
     @classmethod
     def with_loops(cls, counts: sparse.csr_array) -> ItemGraph:

@@ -1,8 +1,9 @@
 """Graph views from a fixed number of random walks, whose cost does not depend on the catalogue.
 
-A walk takes each edge with a chance in proportion to its weight in P, and carries the product of the sums
-of the rows that it has left. The weighted mean of where the walks stand after k steps is then an unbiased
-estimate of P^k E. Every view is a weighted sum of the embeddings along an item's walks.
+P is the normalised adjacency matrix, and E the item embeddings. A walk takes each edge with a probability
+proportional to its weight in P. The rows of P do not sum to 1, so the walk's importance weight is the product
+of the sums of the rows that it has stepped from. The weighted mean of the embeddings reached after k steps is
+then an unbiased estimate of P^k E. Every view is a weighted sum of the embeddings along an item's walks.
 """
 
 from collections.abc import Callable
@@ -79,7 +80,7 @@ def _walk(
     weight: Floats,
     count: Floats,
 ) -> None:
-    """Fills in the last four arguments. `slots` and `coins` [B F] are room to work in.
+    """Fills in the last four arguments. `slots` and `coins` [B F] are scratch arrays.
 
     Most of the time goes on waiting for edges from memory. The CPU overlaps those reads only in a short loop
     with no branch, so a step is three loops over all the walks.
@@ -109,9 +110,10 @@ def _walk(
 
 
 def transition_mixture(walks: Walks) -> Mixture:
-    """From three steps: the item's view, its view without the user's edges, and its outer neighbours'.
+    """The weights of three transition views, from walks of three steps.
 
-    The last is the sum of the views of the items that other users have next to it, weighted by P.
+    They are the item's view, its view without the user's own edges, and the view of its outer neighbours. The
+    last is the sum of the views of the items that other users have next to it, weighted by P.
     """
     size, steps, fan_out = walks.there.shape
     weights = np.zeros((size, 3, steps, fan_out), np.float32)
@@ -120,7 +122,7 @@ def transition_mixture(walks: Walks) -> Mixture:
 
 
 def co_interaction_mixture(walks: Walks, without_own: bool) -> Mixture:
-    """From two steps: the item's view."""
+    """The weights of the item's co-interaction view, from walks of two steps."""
     size, _, fan_out = walks.there.shape
     weights = (walks.weight * walks.others if without_own else walks.weight).reshape(size, 1, -1).copy()
     weights[..., fan_out:] *= weights[..., :fan_out]

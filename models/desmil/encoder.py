@@ -21,7 +21,7 @@ class InterestEncoder(Encoder):
         interests: The number c of vectors that a history gets.
         attention_width: The number of rows of W1.
         pool_positions: Whether M pools the position embeddings too, or the item embeddings alone.
-        seed: Of the initial weights.
+        seed: The seed of the initial weights.
         **kwargs: The other arguments of `Encoder`, which also gives the shapes.
     """
 
@@ -39,8 +39,8 @@ class InterestEncoder(Encoder):
         self.pool_positions = pool_positions
         # The item tower has the seed 4 * seed.
         glorots = (keras.initializers.GlorotUniform(4 * seed + offset) for offset in (1, 2, 3))
-        # Random positions are much longer than item embeddings. If they were pooled, they would drown the
-        # items for thousands of steps.
+        # Randomly initialised position embeddings have a much larger norm than item embeddings. If pooled,
+        # they would dominate the interests for thousands of steps, so they then start at zero.
         positions = "zeros" if pool_positions else next(glorots)
         self.positions = self.add_weight((self.history_length, self.dim), positions, name="positions")
         self.w1 = self.add_weight((self.dim, attention_width), next(glorots), name="w1")

@@ -56,14 +56,15 @@ class DESMIL(RetrievalModel):
         if self.weighting is None:
             return {"loss": tf.reduce_mean(losses)}
 
-        # 3. With the interests frozen, the sample weights step down the HSIC between the interests.
+        # 3. With the interests frozen, the sample weights take a gradient step that lowers the HSIC between
+        # the interests.
         weights, hsic = self.weighting(tf.stop_gradient(interests), batch.example)
         self.record_weights(weights)
         if self.settings.shuffle_weights:
-            # A batch is in random order, so each example gets the weight of an unrelated one.
+            # An ablation. A batch is in random order, so each example gets the weight of an unrelated one.
             weights = tf.roll(weights, 1, 0)
 
-        # 4. With the weights frozen, the model steps down the weighted loss.
+        # 4. With the weights frozen, the model is trained on the weighted loss.
         return {"loss": tf.reduce_mean(tf.stop_gradient(weights) * losses), "hsic": hsic}
 
     @property

@@ -1,7 +1,9 @@
 """DESMIL's sample weights, by two estimators of the dependence between interests.
 
-Each layer takes frozen interests [B, c, d] and the examples' event numbers [B]. It moves the weights so as to
-lower its HSIC, and returns the new weights [B] and the HSIC that it found before moving them.
+Dependence is measured by HSIC, the Hilbert-Schmidt independence criterion. Each layer takes frozen interests
+[B, c, d] (c interests of width d for each of B examples), and each example's index among the training events
+[B]. It updates the weights by gradient descent on its HSIC, and returns the new weights [B] and the HSIC
+before the update.
 """
 
 from typing import Any
@@ -10,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-_TERMS = 16
+_TAYLOR_TERMS = 16
 
 
 def coordinate_hsic(interests: tf.Tensor, weights: tf.Tensor, bandwidth: float) -> tf.Tensor:
@@ -18,14 +20,15 @@ def coordinate_hsic(interests: tf.Tensor, weights: tf.Tensor, bandwidth: float) 
 
     HSIC = tr(K P L P) / (d - 1)^2, with kernels exp(-(x - y)^2 / bandwidth^2) and the centring matrix P.
     The kernel is the dot product of the features exp(-z^2) z^k sqrt(2^k / k!), which avoids the d x d
-    matrices. Cut at `_TERMS`, it is right to 1e-4 while coordinates lie within 1.5 bandwidths of their mean.
+    matrices. With `_TAYLOR_TERMS` features, the error is under 1e-4 while the coordinates lie within 1.5
+    bandwidths of their mean.
     """
     z = (interests - tf.reduce_mean(interests, -1, keepdims=True)) * (weights[:, None, None] / bandwidth)
     terms = [tf.exp(-tf.square(z))]
-    for k in range(1, _TERMS):
+    for k in range(1, _TAYLOR_TERMS):
         terms.append(terms[-1] * z * (2 / k) ** 0.5)
     _, count, dim = interests.shape
-    features = tf.reshape(tf.stack(terms, axis=2), [-1, count * _TERMS, dim])
+    features = tf.reshape(tf.stack(terms, axis=2), [-1, count * _TAYLOR_TERMS, dim])
     centred = features - tf.reduce_mean(features, -1, keepdims=True)
     covariance = tf.matmul(centred, centred, transpose_b=True) / (dim - 1)
     return _between_interests(covariance, count)
@@ -45,7 +48,7 @@ class CoordinateWeights(keras.layers.Layer):
     Args:
         event_count: The number of training events.
         hsic_strength: The paper's lambda.
-        bandwidth: Of the RBF kernel.
+        bandwidth: The bandwidth of the RBF kernel.
         weight_step: The step size of the weights.
     """
 
@@ -87,17 +90,17 @@ class BatchWeights(keras.layers.Layer):
     """StableNet's estimator, whose samples are the batch's examples. Its weights average 1.
 
     The shares p = softmax(a) start equal in each batch, and take a few gradient steps on
-    `hsic_strength * HSIC + kl_strength * KL(p || uniform)`. Without the KL term one example would get all.
+    `hsic_strength * HSIC + kl_strength * KL(p || uniform)`. The KL term stops p collapsing onto one example.
 
     Args:
         dim: The width d of an interest.
         hsic_strength: The weight of the HSIC.
-        bandwidth: Of the RBF kernel.
+        bandwidth: The bandwidth of the RBF kernel.
         weight_step: The step size of the logits a.
         fourier_features: How many random features F stand in for the kernel.
         inner_steps: How many steps each batch's shares take.
         kl_strength: The weight of the KL term.
-        seed: Of the random features.
+        seed: The seed of the random features.
     """
 
     def __init__(

@@ -28,7 +28,7 @@ def touched_rows(table_size: int, indices: Sequence[Ints]) -> tuple[Ints, list[I
 
 @numba.njit(cache=True, nogil=True)
 def _rename(named: Ints, rows: Ints, places: Ints) -> None:
-    """Works in place. `places` is room for a hash table, whose size follows the batch, not the catalogue."""
+    """Works in place. `places` is scratch space for a hash table, sized by the batch."""
     mask = len(places) - 1
     for batch in range(len(named)):
         places[:] = -1

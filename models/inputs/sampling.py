@@ -33,7 +33,7 @@ from .rows import touched_rows
 from .streaming import chunk_dataset
 
 _CHUNK_TARGETS, _MOST_CHUNK_STEPS = 32_768, 64
-"""A chunk's size. It decides which random numbers a batch gets, so it must not follow the machine."""
+"""A chunk's size. It decides which random numbers a batch gets, so it must be the same on every machine."""
 _MOST_THREADS = 8
 
 

@@ -46,7 +46,7 @@ class WindowSampler(Sampler[ExamplesConfig]):
 
     def examples(self, shard: _Shard, count: int, rng: np.random.Generator) -> Ints:
         """By systematic sampling: each target is drawn as often as expected, give or take one."""
-        # No mark is 0, so an event that has no chance is never drawn.
+        # The marks are evenly spaced and above 0, so an event of probability 0 is never drawn.
         marks = (np.arange(1, count + 1) - rng.random()) / count * shard.cumulative_chance[-1]
         return rng.permutation(np.searchsorted(shard.cumulative_chance, marks))
 
@@ -84,7 +84,10 @@ class WindowSampler(Sampler[ExamplesConfig]):
 def _fill_windows(
     item: Ints, ends: Ints, lengths: Ints, draws: Floats, rate: float, is_right_aligned: bool, out: Ints
 ) -> None:
-    """An item stays if its draw reaches the dropout `rate`. A history's highest draw stays in any case."""
+    """Copies each history into `out`, with item dropout: an item whose draw is under `rate` becomes -1.
+
+    The item with the highest draw always stays, so no history ends up empty.
+    """
     drawn = 0
     for example in range(len(ends)):
         length, highest = lengths[example], np.float32(0)

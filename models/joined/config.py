@@ -12,7 +12,7 @@ START_WEIGHT = 0.35
 """DESMIL's share of the score during training, and afterwards if there is no validation data."""
 
 _PREFIX = "desmil_"
-_SET_APART = (
+_PER_PART_SETTINGS = (
     *("dim", "history", "temperature", "batch_size", "lookahead", "negatives", "negative_sampler"),
     *("item_learning_rate", "bias_learning_rate"),
 )
@@ -20,7 +20,7 @@ _SET_APART = (
 
 
 def _joined_name(desmil_key: str) -> str:
-    return _PREFIX + desmil_key if desmil_key in _SET_APART else desmil_key
+    return _PREFIX + desmil_key if desmil_key in _PER_PART_SETTINGS else desmil_key
 
 
 _PAPER = (
@@ -31,7 +31,7 @@ _PAPER = (
 
 
 class JoinedConfig(DCRecConfig, DESMILConfig):
-    """All the settings of both parts. One that has a `desmil_` twin sets DCRec alone."""
+    """All the settings of both parts. Where `desmil_x` exists, the setting `x` applies to DCRec alone."""
 
     presets: ClassVar[dict[Preset, dict[str, Any]]] = {"default": {}, "paper": _PAPER}
     validation_cases = DCRecConfig.validation_cases

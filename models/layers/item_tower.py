@@ -48,7 +48,7 @@ class ItemTower(keras.layers.Layer):
         item_count: Item indices run from 0 to one less than this.
         dim: The width d of an embedding.
         unit_length: Whether items are scored by cosine, rather than by dot product.
-        seed: Of the initial embeddings.
+        seed: The seed of the initial embeddings.
 
     Input shape: item indices [...], with -1 for padding. Output shape: [..., d], zero for padding.
     """
@@ -58,7 +58,7 @@ class ItemTower(keras.layers.Layer):
     ) -> None:
         super().__init__(**{"name": "item_tower"} | kwargs)
         self.item_count, self.dim, self.unit_length = item_count, dim, unit_length
-        # Under cosine scores a vector's length sets how fast it turns. Glorot's scale would make that
+        # With cosine scores, a vector's norm sets its effective learning rate. Glorot's scale would make that
         # depend on the size of the catalogue.
         initializer = (
             keras.initializers.RandomNormal(0, 0.05, seed)

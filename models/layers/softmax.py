@@ -8,8 +8,8 @@ import tensorflow as tf
 from .item_tower import ItemTable
 from .precision import product
 
-_WIDEST_GAP = 60.0
-"""A negative counts as no further ahead of the target than this, so that the sums fit a float32."""
+_MAX_LOGIT_GAP = 60.0
+"""A negative's logit is clipped to this much above the target's, so that the sums fit a float32."""
 
 
 class SoftmaxBatch(Protocol):
@@ -49,7 +49,7 @@ def cross_entropy(
         queries, items, offsets, positive = inputs
         # Each transpose is padded, or XLA would fold it into the product, which it then does in float32.
         scores = product(_padded(queries, 1, 0.0), _padded(tf.transpose(items), 0, 0.0), operands)
-        gaps = tf.minimum(scores + offsets - positive[:, None], _WIDEST_GAP)
+        gaps = tf.minimum(scores + offsets - positive[:, None], _MAX_LOGIT_GAP)
         masses = tf.where(excluded, 0.0, tf.exp(gaps))
         # The column of ones makes the last column of `sums` each example's total mass.
         sums = product(masses, _padded(items, 1, 1.0), operands)

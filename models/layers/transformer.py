@@ -18,7 +18,7 @@ _MATRICES_PER_BLOCK = 6
 
 
 def causal_mask(position: tf.Tensor) -> tf.Tensor:
-    """[S, L, L] whether the last axis's column is in the history that ends at the middle axis's column.
+    """[S, L, L]. Entry [s, i, j] is whether column i may attend to column j: j <= i, in the same history.
 
     `position` [S, L] counts from 0 in each history, so it also says how far back that history reaches.
     """
@@ -121,9 +121,9 @@ class Transformer(keras.layers.Layer):
         layers: The number of `TransformerBlock`s.
         positions_from: "oldest" adds learned position embeddings; "newest" biases attention by distance.
         norm_first: Whether LayerNorm comes before each sublayer, and once more at the end.
-        profile: The weight of the history's fading mean, which is added to each state. 0 leaves it out.
+        profile: The weight of a recency-weighted mean of the history, added to each state. 0 omits it.
         input_dropout: The rate for the embeddings.
-        seed: Of the initial weights.
+        seed: The seed of the initial weights.
         heads, ffn_width, dropout, attention_dropout: As in `TransformerBlock`.
 
     Call arguments:
@@ -213,7 +213,7 @@ class Transformer(keras.layers.Layer):
 
 
 def _distances(length: int | tf.Tensor) -> tf.Tensor:
-    """[L, L] how far the last axis's column lies before the first axis's."""
+    """[L, L]. Entry [i, j] is i - j."""
     column = tf.range(length)
     return column[:, None] - column
 

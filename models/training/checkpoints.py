@@ -53,7 +53,7 @@ class Checkpoint:
         `old_rows` [items] holds each item's index in the checkpoint, or -1 for a new item.
         """
         for number, part in enumerate(model.parts()):
-            # A joined model may start from a run of its first part alone.
+            # A joined model may start from a run of DCRec alone. Its DESMIL part is then initialised afresh.
             if number and not self._holds(part.encoder):
                 part.start_from_graph(data)
             else:

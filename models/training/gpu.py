@@ -9,8 +9,8 @@ from importlib.metadata import distributions, requires
 from packaging.requirements import Requirement
 
 _LEAST_CUDA = 12_000
-"""CUDA 12.0, as the driver numbers it."""
-_NO_DEVICE = 100
+"""CUDA 12.0, in the form that `cuDriverGetVersion` returns."""
+_CUDA_ERROR_NO_DEVICE = 100
 
 
 def has_gpu() -> bool:
@@ -35,7 +35,7 @@ def why_no_gpu() -> str | None:
             "install it, or start the container with --gpus all."
         )
     if status := driver.cuInit(0):
-        if status == _NO_DEVICE and missing:
+        if status == _CUDA_ERROR_NO_DEVICE and missing:
             return None
         reason = ctypes.c_char_p(b"unknown error")
         driver.cuGetErrorString(status, ctypes.byref(reason))

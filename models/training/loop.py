@@ -71,7 +71,8 @@ def compiled_steps(model: RetrievalModel, batches: tf.data.Dataset) -> Callable[
     step = tf.function(model.train_step, jit_compile=model.jit_compile, autograph=False)
     step = step.get_concrete_function(batches.element_spec)
     device = model.device_name
-    # An argument of the loop, for a captured iterator would let its dataset's Python functions be freed.
+    # The iterator is passed to `loop` as an argument. If `loop` captured it instead, the Python functions
+    # behind its dataset could be garbage-collected while still in use.
     iterator = iter(on_device(batches, device))
 
     def loop(batches: tf.data.Iterator, count: tf.Tensor) -> None:

@@ -10,9 +10,9 @@ import keras
 import tensorflow as tf
 
 SMALL_TABLE = 1 << 15
-"""A table of up to this many rows is updated whole, which is no slower and makes Adam the textbook one."""
+"""A table of up to this many rows is updated whole, which is no slower and gives standard dense Adam."""
 _DAMPING = 1e-7
-"""Without it, the first tiny gradient that a row gets as a negative would move it by a whole step."""
+"""Adagrad's epsilon. Without it, a row's first gradient would move it by a full step, however tiny."""
 
 
 def read_rows(table: keras.Variable, rows: tf.Tensor) -> tf.Tensor:

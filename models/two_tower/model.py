@@ -64,8 +64,8 @@ class TwoTower(RetrievalModel):
     def adapt(self, data: TrainingData) -> BatchSource:
         from shortlist.models.recommenders import retrieval_task  # Slow to import, and only for training.
 
-        # The softmax ignores a common factor. This one keeps rare items above one in a million, where TFRS
-        # clips a chance.
+        # The logQ correction needs sampling probabilities only up to a constant factor. TFRS clips them at
+        # 1e-6, so counts are divided by their maximum, not their sum, to keep rare items above that.
         self._chance = tf.constant(data.item_events / np.max(data.item_events), tf.float32)
         # The task branches on tensors, so it needs AutoGraph, which is off in Keras 3's `train_step`.
         task = retrieval_task()
