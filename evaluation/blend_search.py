@@ -27,7 +27,7 @@ type MakeMixedRetriever = Callable[[Blend, float], Retriever]
 _FEWEST_CASES, _MOST_CASES, _SCORE_BUDGET = 6_000, 20_000, 400_000_000
 """Exact search scores every item for every case, so a larger catalogue is tuned on fewer cases."""
 _CANDIDATES = 160
-"""For each case. They are retrieved once, and every trial blend only reorders them."""
+"""Candidates retrieved per case. They are retrieved once, and every trial blend only reorders them."""
 _LARGEST_WEIGHT = 1e3
 _TOLERANCE = 1e-4
 """The search ends after a round that improves the objective by less than this share."""
@@ -36,7 +36,7 @@ _WEIGHT_GRID = {term.weight: term.grid for term in TERMS}
 _NEIGHBOUR_GRID = {"decay": (0.35, 0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
 _MODEL_WEIGHTS = (0.25, 0.5, 0.7, 1.4, 2.0)
 _NEGATIVE_REPEAT_WEIGHTS = (-4.0, -2.0, -1.0, -0.5)
-_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_MIXTURE_WEIGHTS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _TRENDS = (0.0, 0.2, 0.4, 0.6, 0.8)
 
 # In a baseline, a tiny weight on popularity fills the list once the main term has run out of items.
@@ -121,15 +121,17 @@ class Tuner:
         return blend
 
     def blend_and_mixture(self, make_retriever: MakeMixedRetriever, share: float) -> tuple[Blend, float]:
-        """The same for a model whose score is a weighted mean of two, and the best share of the second.
+        """Like `blend`, for the joined model, whose score is a weighted mean of two models' scores.
 
-        The search starts from `share`.
+        Also returns the best weight of the second model. The search for it starts from `share`.
         """
         blend = self.start
         if candidates := self._candidates(make_retriever(blend, share)):
             blend = candidates.ascend(blend, self._grid)
             first, second = (candidates.scores(make_retriever(blend, alone)) for alone in (0.0, 1.0))
-            share = max(_SHARES, key=lambda trial: candidates.objective((1 - trial) * first + trial * second))
+            share = max(
+                _MIXTURE_WEIGHTS, key=lambda trial: candidates.objective((1 - trial) * first + trial * second)
+            )
         return self._ascend(lambda trial: make_retriever(trial, share), blend, self._grid), share
 
     @cached_property

@@ -102,6 +102,7 @@ class Bootstrap:
         whole, *rest = np.array(
             [[statistic(total) for statistic in statistics] for total in map(totals, weights)]
         )
+        # Scaled so that their standard deviation is the jackknife's standard error.
         spreads = np.transpose(rest) * (len(rest) - 1) ** 0.5
         return [
             Estimate(float(value), spread, len(self._user_block), (0, 1))

@@ -1,4 +1,8 @@
-"""The gate's verdict, and its checks of a new fit. `gate_log` gathers its checks of the log."""
+"""The release gate decides whether a nightly run may publish its model.
+
+This module has its verdict, and its checks of the new model (the candidate) against the live release.
+`gate_log` has its checks of the log.
+"""
 
 from dataclasses import replace
 
@@ -20,7 +24,7 @@ from .metrics import Scorer, scored_lists
 from .results import Evaluation
 
 FEWEST_TEST_USERS = 250
-"""With fewer, a fit would have to lose a third of its recall before it showed."""
+"""With fewer test users, only a drop in recall of about a third would be statistically significant."""
 
 _TOLERANCE = 0.05
 _LEAST_PAIRS, _LEAST_OVERLAP, _LEAST_SPREAD = 0.35, 0.2, 0.01
@@ -41,7 +45,7 @@ class Check(Record):
 
 class Gate(Record):
     compared: bool
-    """Whether enough events were new to both sides to compare their recall."""
+    """Whether recall was compared with the live release's. That needs enough events that neither saw."""
     checks: list[Check]
 
     @property
@@ -60,9 +64,10 @@ def against_popular(evaluation: Evaluation) -> Check | None:
 
 
 def against_strangers(candidate: Retriever, cases: Cases, metric: str) -> Check:
-    """Passes if users' own histories clearly predict their events better than other users' histories do.
+    """A permutation test: users' own histories must predict their events clearly better than others' do.
 
-    They do so even while a fad lets plain popularity win. They do not if a faulty join mixed up the items.
+    That holds even while a short-lived trend lets the popularity baseline win. It fails if a faulty join has
+    given events the wrong items.
     """
     mean, source = Bootstrap(cases.user_index).mean, candidate.catalogue.vocabulary
     others = cases.histories.take(np.roll(np.arange(len(cases)), len(cases) // 2))
@@ -96,7 +101,10 @@ def metric_by_case(retriever: Retriever, cases: Cases, source: Vocabulary, metri
 
 
 def _not_clearly_worse(rival: str, metric: str, gain: Figure, theirs: float, users: int) -> Check | None:
-    """No hit at all is a failure, unless there are so few users that it may be chance."""
+    """Fails if the whole interval of `gain` shows a loss of more than `_TOLERANCE` of the rival's metric.
+
+    It also fails if both sides score zero, unless there are so few users that this may be chance.
+    """
     ours = theirs + gain.value
     finding = (
         f"{metric} is {ours:.4f} against {theirs:.4f}; "
@@ -122,7 +130,11 @@ def spread_of_vectors(candidate: Retriever) -> Check | None:
 
 
 def same_pairs(candidate: Catalogue, live: Catalogue) -> Check:
-    """Catches a log whose items are scrambled, on which both sides have equally poor recall."""
+    """Checks that frequent items' nearest neighbours in the live graph are still close in the new one.
+
+    This catches a log whose item ids are scrambled. Comparing recall would not, because both models score
+    equally badly on such a log.
+    """
     to_candidate = _indices(live.vocabulary, candidate.vocabulary)
     frequent = np.flatnonzero(to_candidate[:-1] >= 0)[:_FREQUENT_ITEMS]
     before = _nearest(live, frequent, 1).mapped(to_candidate).known()

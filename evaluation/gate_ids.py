@@ -27,7 +27,11 @@ _DIFFERENCES: dict[str, tuple[str, Callable[[pa.Array], pa.Array]]] = {
 
 @dataclass(frozen=True)
 class Spelling:
-    """Each id's group of equal ids, before and after one more kind of difference is ignored."""
+    """One way in which two spellings of an id can differ, such as letter case.
+
+    `groups` gives the same number to ids that are equal once this difference and the earlier ones in
+    `_DIFFERENCES` are ignored. `groups_before` ignores only the earlier ones.
+    """
 
     difference: str
     can_differ: Bools
@@ -61,8 +65,8 @@ def item_ids(ids: pa.Array, kinds: list[Spelling], is_live: Bools, is_present: B
         added: Its events that the live release's log lacked.
     """
     for spelling in kinds:
-        # Some catalogues do tell items apart in this way. A few more such ids are then no fault,
-        # and neither is an id that takes the place of its variant.
+        # In some catalogues, ids that differ only in this way are different items. If the live release has
+        # such ids, a few more are tolerated, and so is a new id whose variant has left the log.
         usual = spelling.has_variant(is_live)[is_live].mean()
         among = is_present if usual else np.ones(len(added), bool)
         variants = spelling.has_variant(among) & ~is_live

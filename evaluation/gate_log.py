@@ -1,8 +1,11 @@
-"""The gate's checks of tonight's log against the live release's. They need no training.
+"""The gate's checks of tonight's log against the live release's log. They need no training.
 
-The live release's log is known by the item counts in its vocabulary and, if it has one, by its profile.
-That log may have held junk which tonight's lacks. So volume is measured in users of items, which neither a
-flood nor a copied export inflates, and without the items that are gone or have lost the most.
+The live release's log is not stored. All that is known of it is the item counts in the release's vocabulary
+and, if there is one, its `LogProfile`.
+
+That log may have held junk which has since been removed, and this must not look like missing data. So volume
+is counted in distinct (user, item) pairs, which bot floods and duplicated exports barely inflate. It also
+leaves out the items that are gone, and the few that have lost the most users.
 """
 
 import time
@@ -46,10 +49,11 @@ class LiveLog:
         start = int(self.profile.days.values[0]) * DAY if self.profile else EARLIEST
         through, cumulative = self.trained_through, np.cumsum(days.counts)
         if through > last_time:
-            # The live release may owe its date to a stray row. It then ends where tonight's log is as long.
+            # The live release's end time may come from one misdated row. Use instead the day by which
+            # tonight's log has as many events as the live log had.
             day = days.values[min(int(np.searchsorted(cumulative, self.events)), len(cumulative) - 1)]
             through = min((int(day) + 1) * DAY - 1, last_time)
-        # The recent period is whole days, with at least as many events as are new.
+        # The recent period starts at a midnight, and reaches back for at least as many events as are new.
         earlier = int(days.counts[days.values < through // DAY].sum())
         wanted = max(days.total - earlier, gate_new_events.FEWEST_FOR_CONCENTRATION)
         first_recent = days.values[np.searchsorted(cumulative, earlier - wanted, "right")]
@@ -84,7 +88,7 @@ class LogComparison:
         self._is_present = self._now["new"] + self._now["recent"] + self._now["older"] > 0
 
     def checks(self) -> list[Check]:
-        """Those for which there is evidence."""
+        """Runs the checks, leaving out those that have too little data to judge."""
         tonight, now, added, profile = self._tonight, self._now, self._added_events, self._live.profile
         usual_counts = [self._live_users] if self._last_time is None else [self._live_users, now["recent"]]
         checks = [
@@ -110,7 +114,7 @@ class LogComparison:
 
     @property
     def live_surplus(self) -> float:
-        """The live release's events over tonight's, in the period that both cover."""
+        """The live log's event count divided by tonight's, in the period that both cover."""
         return self._live.events * self._overlap / max(1, int(self._now["known"].sum()))
 
     @cached_property
@@ -122,8 +126,11 @@ class LogComparison:
         return days.share(days.values > first) if first > days.values[0] else 1.0
 
     @cached_property
-    def _left_out(self) -> Bools:
-        """Live items that are gone, which `catalogue` judges, and the few that have lost the most users."""
+    def _ignored_items(self) -> Bools:
+        """The items that volume ignores: those that are gone, and the few that have lost the most users.
+
+        The `catalogue` check judges the items that are gone.
+        """
         loss = np.where(self._is_present, self._live_users - self._now["known_users"], 0)
         worst = np.argsort(-loss, kind="stable")[: min(_TRIMMED_ITEMS, len(self._live.catalogue) // 20)]
         left_out = ~self._is_present
@@ -131,7 +138,7 @@ class LogComparison:
         return left_out
 
     def _ratio(self, tonight: Ints, live: Ints) -> float:
-        return int(tonight[~self._left_out].sum()) / max(1, int(live[~self._left_out].sum()))
+        return int(tonight[~self._ignored_items].sum()) / max(1, int(live[~self._ignored_items].sum()))
 
     @cached_property
     def _history_kept(self) -> float:
@@ -147,7 +154,9 @@ class LogComparison:
         through = self._live.trained_through
         if through is None or self._last_time is None:
             return None
-        # If nothing is missing, or the live date is impossible, the fault was in the live release's log.
+        # A log that ends before the live release's usually lacks its newest files, and would publish an older
+        # model. It passes if it still has nearly all the live log's volume, or if the live end time is in the
+        # future: then the live log's last dates were wrong.
         stale = self.ends_before_live and self._history_kept < _ALL_HISTORY and through < time.time_ns() + DAY
         return Check.of(
             "span",
@@ -181,7 +190,11 @@ class LogComparison:
         return list(gate_ids.spellings(self._ids))
 
     def _catalogue(self) -> Check:
-        """Real items share histories with those that remain. A crawler's junk ids have few such links."""
+        """Fails if too many of the live release's items are missing from tonight's log.
+
+        Losses are measured in users, and in neighbour-graph weight from the items that remain. A crawler's
+        junk ids have few such edges, so removing them is tolerated.
+        """
         respelled = np.any([spelling.has_variant(self._is_present) for spelling in self._spellings], axis=0)
         lost = (~self._is_present & ~respelled)[self._is_live]
         users = self._live_users[self._is_live]

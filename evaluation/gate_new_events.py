@@ -63,7 +63,8 @@ def new_items(events: Mapping[str, Ints], is_live: Bools) -> Check | None:
         return None
     unseen = ~is_live & (recent + older == 0)
     share, usual = new[unseen].sum() / new.sum(), recent[older == 0].sum() / recent.sum()
-    # Real arrivals reach the known users too. A crawler's junk ids reach only its own accounts.
+    # Returning users also visit items that are really new. Ids that a crawler made up are visited only by its
+    # own, new accounts.
     junk = unseen & (events["new_of_returning"] == 0)
     is_crawled = junk.sum() >= max(_FEWEST_JUNK_IDS, _JUNK_SHARE * is_live.sum())
     is_crawled &= new[junk].sum() / new.sum() > max(0.1, 3 * usual)
@@ -89,7 +90,7 @@ def returning_users(new: Visitors, recent: Visitors) -> Check | None:
 
 
 def concentration(ids: pa.Array, added: Ints, of_returning: Ints, usual_counts: list[Ints]) -> Check | None:
-    """Fails if a few items have unusually much of the added events, unless that looks like a launch.
+    """Fails if a few items have an unusual share of the added events, unless that looks like a launch.
 
     Args:
         ids: The items.
@@ -102,8 +103,8 @@ def concentration(ids: pa.Array, added: Ints, of_returning: Ints, usual_counts: 
     top = np.argsort(added)[-_TOP_ITEMS:]
     share = _share(added, top)
     usual = max(_share(counts, np.argsort(counts)[-_TOP_ITEMS:]) for counts in usual_counts)
-    # A launch or a sale draws the known users too, and a script's accounts are new. When nearly every event
-    # is on a few items, a faulty join is likelier than either.
+    # A product launch or a sale attracts returning users too, whereas a bot's accounts are all new. If nearly
+    # every event is on a few items, a faulty join is likelier than a launch.
     is_launch = share <= _LARGEST_LAUNCH and _share(of_returning, top) >= (share + usual) / 2
     return Check.of(
         "concentration",

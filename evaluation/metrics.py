@@ -10,7 +10,7 @@ from shortlist.serving.retrieval.retriever import Retriever
 
 CUTOFFS = (1, 5, 10, 20, 50)
 DEPTH = max(CUTOFFS) + 1
-"""One more than the last cut-off, to see whether a tie runs across it."""
+"""Items retrieved per case: one more than the largest cut-off, to detect a tie across that cut-off."""
 
 
 class Scorer:

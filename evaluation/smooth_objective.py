@@ -29,7 +29,7 @@ class SmoothObjective:
         hits = np.argwhere(cases.targets.known().holds(items))
         self._case, self._column = hits[:: 1 + len(hits) // _MOST_TARGETS].T
         self._weights = (shares / cases.targets.lengths)[self._case]
-        # A list's spread is the fall in its scores from a 32nd of the way down to a third of the way.
+        # A list's spread is the difference between its scores at ranks m / 32 and m / 3, for m candidates.
         listed = (items >= 0).sum(axis=1, keepdims=True)
         self._spread_columns = -1 - listed // np.array([32, 3])
 
@@ -38,7 +38,8 @@ class SmoothObjective:
         high, low = np.take_along_axis(np.sort(scores), self._spread_columns, 1).T
         temperature = (_TEMPERATURE * (high - low) + 1e-9)[self._case, None]
         leads = (scores[self._case] - scores[self._case, self._column, None]) / temperature
-        # Each candidate adds from 0 to 1 to the target's rank, by its lead. The target itself adds a half.
+        # A soft rank: each candidate adds a sigmoid of its lead over the target. The target itself adds 0.5,
+        # so the best possible rank is 1.
         rank = 0.5 + (1 + np.tanh(leads)).sum(axis=1) / 2
         # A hit is worth 1 in recall plus its discount in NDCG, and fades to half of that at the cut-off.
         return float(self._weights @ ((1 + 1 / np.log2(1 + rank)) / (1 + (rank / _CUTOFF) ** 2)))

@@ -96,7 +96,7 @@ class Answer:
 @dataclass
 class ExplainedAnswer(Answer):
     interests: list[list[str]]
-    """For each interest, by its number, the ids of the history's items that stand behind it."""
+    """For each interest, by its number, the ids of the history's items that are attributed to it."""
 
 
 @dataclass

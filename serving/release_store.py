@@ -29,9 +29,9 @@ class Origin(Record):
     """What `run` made a release from, as digests."""
 
     job: str
-    """Of the log's content and every option."""
+    """A digest of the log's content and every option."""
     settings: str
-    """Of what must stay the same for a later job to continue from this one."""
+    """A digest of what must stay the same for a later job to continue from this one."""
     warm_starts: int
     """How many releases in a row, up to this one, continued from the one before."""
 
@@ -44,7 +44,7 @@ class ReleaseManifest(Manifest):
     history: int | None
     """How many ids the encoder takes; `None` for a counting baseline."""
     fingerprint: int
-    """Of the run. The encoder returns it with every vector, so a wrong encoder is noticed."""
+    """The run's fingerprint. The encoder returns it with every vector, so a wrong encoder is noticed."""
     index: IndexReport | None = None
     simulated: bool
     trained_through: str | None

@@ -27,7 +27,7 @@ _SAMPLE_HISTORY, _SAMPLE_CANDIDATES, _SHOWN = 8, 30, 12
 
 
 def _printable(text: str) -> str:
-    """A title must not be able to steer the terminal."""
+    """Replaces control characters, so that an item's title cannot inject terminal escape sequences."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
@@ -36,7 +36,7 @@ def _table(*names: str) -> Table:
 
 
 def _print(table: Table) -> None:
-    """At its own width, so that a narrow terminal or a pipe cuts no figure short."""
+    """Prints at the table's full width, so that a narrow terminal or a pipe truncates no figure."""
     Console(width=1_000, markup=False, emoji=False, highlight=False).print(table)
 
 

@@ -57,7 +57,8 @@ def start() -> None:
     finally:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL)
-        # Whatever a library has made of the interrupt, the command ends by the signal, as a shell expects.
+        # A library may have swallowed the `KeyboardInterrupt` or turned it into another error. The process
+        # still ends by the signal, as a shell expects.
         if received:
             with suppress(OSError):
                 sys.stdout.flush()

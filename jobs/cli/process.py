@@ -27,7 +27,7 @@ def tune_for_serving(loads_tensorflow: bool) -> None:
         os.environ.setdefault(f"TF_NUM_{pool}OP_THREADS", "1")
     if loads_tensorflow:
         import_module("shortlist.serving.encoders.in_process")
-    # The collector never walks the libraries' objects again, and walks new ones as often as usual.
+    # Exempt the libraries' objects from garbage collection, and undo `tune_for_start_up`'s threshold.
     gc.freeze()
     gc.set_threshold(*gc.get_threshold()[:2], 10)
     # A thread that is loading a release would otherwise hold the GIL for 5 ms at a time.

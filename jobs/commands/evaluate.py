@@ -56,6 +56,7 @@ def assessor_of(run: Run, negatives: str = "all") -> Assessor:
 
 
 def protocol_of(run: Run, keep_seen: bool | None, blend: bool, negatives: str) -> Protocol:
+    """The record of how `run` is tested, for these arguments of `evaluate`."""
     return Protocol(
         split=run.dataset.manifest.split,
         negatives=negatives,

@@ -48,6 +48,7 @@ def export(
 
 
 def check_recall_target(target: float) -> None:
+    """Raises `UserError` unless `target` is above 0 and at most 1."""
     if not 0 < target <= 1:
         raise UserError(f"--recall-target is {target}; give a share above 0, or 1 for exact search.")
 
@@ -61,7 +62,11 @@ def export_run(
     log_profile: LogProfile | None = None,
     via: str | None = None,
 ) -> Path:
-    """`export` without its checks. `shortlist run` passes what it knows besides, and its staging name."""
+    """`export` without its checks, for a run that is already open.
+
+    `shortlist run` also passes `evaluation`, `origin` and `log_profile`, which are stored in the release, and
+    `via`, the name of the staging folder.
+    """
     data, through = run.dataset.manifest, run.manifest.trained_through
     held_out, measured = data.split != "none", None
     if evaluation:

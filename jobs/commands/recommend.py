@@ -156,7 +156,10 @@ def _check_output(path: Path, events: list[str], lists: list[PathLike | None]) -
 
 @contextmanager
 def _work_folder(out: Path | None, on_cluster: bool) -> Iterator[str]:
-    """A place for the sorted histories. Without a cluster it has no name, so not even a kill can leave it."""
+    """A scratch folder for the sorted histories.
+
+    Without a cluster it is backed by an unlinked temporary file, so even a killed job leaves no user data.
+    """
     if not on_cluster:
         with unlinked_folder() as work:
             yield work
@@ -236,7 +239,10 @@ def _item_indices(item_ids: pa.Array, release: Release) -> np.typing.NDArray[np.
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:
-    """Puts an apostrophe before each id that a spreadsheet would run. A signed number is no formula."""
+    """Guards against CSV injection: puts an apostrophe before each id that looks like a formula.
+
+    A signed number is left as it is.
+    """
     for name in ("user_id", "item_id"):
         ids = table[name]
         if pc.any(pc.match_substring_regex(pc.unique(ids), r"^[=+\-@]")).as_py():

@@ -29,6 +29,9 @@ def releases(releases: PathLike, *, rollback: bool = False, to: int | None = Non
         rollback: First publish a copy of the undamaged release before the live one, which makes it live.
         to: Roll back to the release of this number instead.
 
+    Returns:
+        For each release, its number, whether it is live, and its manifest or else what is damaged.
+
     Example:
         [live] = [listed for listed in releases("job/releases") if listed.live]
     """

@@ -45,6 +45,7 @@ def report(run: PathLike, out: PathLike | None = None) -> Path:
 
 
 def write_report(run: Run, evaluation: Evaluation, path: Path) -> Path:
+    """`report`, for a run that is already open and evaluated. Returns `path`."""
     from shortlist.evaluation.report.page import render
 
     training = _training(run) if run.manifest.steps else None

@@ -29,6 +29,7 @@ _SHORTEST_TOKEN = 16
 
 
 def default_workers() -> int:
+    """The command line's default for --workers: one per core, up to 4."""
     return min(cores(), 4)
 
 
@@ -74,7 +75,8 @@ def serve(
     if min(workers, queue) < 1 or not 0 < deadline < 3_600:
         raise UserError("--workers, --queue and --deadline must be above 0, and --deadline under an hour.")
     token = _checked_token(token) if auth else None
-    # A worker cannot report a mistake in one sentence, so all that it will read is tried here first.
+    # An error in a worker would show as a traceback. So its inputs are checked here first, where a mistake
+    # becomes a one-line `UserError`.
     folder, blocked = local_path(releases), local_path(blocklist) if blocklist else None
     live = verify_live_release(folder)
     settings, manifest = Settings(folder, blocked, tf_serving, deadline, queue, token, live), live.manifest
@@ -89,7 +91,7 @@ def serve(
         partial(_app, settings, spawned=workers > 1, in_process=bool(manifest.history and not tf_serving)),
         factory=True,
         workers=workers,
-        log_config=None,  # Its own would close the handlers of the program that called.
+        log_config=None,  # Uvicorn's logging config would close the calling program's handlers.
         log_level="warning",
         access_log=False,
         proxy_headers=False,

@@ -32,7 +32,7 @@ def train(
         preset: "default", or "paper" for the published settings.
         config: A YAML or JSON file of settings, which override the preset's.
         settings: Settings that override the file's. docs/training.md lists them.
-        seed: Of the initial weights, the batches and the negatives. 0 by default.
+        seed: The seed of the initial weights, the batches and the negatives. 0 by default.
         warm_start: An earlier run, whose settings and weights this one starts from.
 
     Returns:
@@ -51,6 +51,8 @@ def train(
     from shortlist.models.dataset import open_dataset
 
     opened, folder = open_dataset(dataset), local_path(out)
+    # `out` may hold a run with the `paper` values of `FIRST_PAPER_PRESETS`. Only the same settings can resume
+    # it, so those values are used if they match its stored plan.
     if resolved.preset == "paper" and (first := FIRST_PAPER_PRESETS.get(resolved.model)):
         as_first = resolve_config(
             resolved.model, "paper", None, first | chosen_settings(config, settings), seed

@@ -60,7 +60,7 @@ def tune(
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
 ) -> Tuned:
-    """Search for the settings with the best validation metrics. The same call again goes on from there.
+    """Search for the settings with the best validation metrics. Calling it again resumes the search.
 
     No test case is read.
 
@@ -69,11 +69,11 @@ def tune(
         out: The study's folder: new, empty, or holding the same study.
         minutes: How long this call searches. A trial that is cut short resumes in the next call.
         trials: Stop once so many trials have ended, counting those of earlier calls.
-        model: As in `train`.
+        model: The model's name, as for `train`. It must be one that learns, not a counting baseline.
         preset: The preset that the first trial has.
         config: A YAML or JSON file of settings, which are not searched.
         settings: More settings that are not searched. They override the file's.
-        seed: Of every trial's training, and of the search.
+        seed: The seed of every trial's training, and of the search.
 
     Returns:
         The best and the first trial's metrics, and the path of a config file with the best settings.

@@ -28,10 +28,13 @@ class _Stored(Record):
 
 
 class ErasedUsers:
-    """The `Erasures` of a job folder.
+    """The erased users of a job folder, kept in `erased.json` as salted hashes of their ids.
+
+    Every later run drops them from its log, with or without `--drop-users`. This class implements the
+    `Erasures` protocol of `pipelines.drop_lists`, and `pipelines.stages.dropping` does the dropping.
 
     Args:
-        folder: A folder that this job holds.
+        folder: The job folder, which this job has locked.
         has_list: Whether the job was given `--drop-users`.
     """
 
@@ -58,7 +61,11 @@ class ErasedUsers:
         return any("listed_user" in DatasetManifest.load(dataset).dropped for dataset in datasets)
 
     def add(self, users: list[Keys]) -> None:
-        """Remembers users. If any is new, their events leave the folder now, whatever the gate will say."""
+        """Records users as erased.
+
+        If any is new, the folder's datasets and report are deleted at once, even if the gate later refuses
+        this night's release.
+        """
         merged = list({keys[0]: keys for keys in [*self.users, *users]}.values())
         if merged == self.users:
             return

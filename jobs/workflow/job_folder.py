@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 KEEP_RELEASES = 5
 OWN_STAGING = f"{STAGING}run"
-"""The unfinished release of `run`. Others beside it may belong to an `export` that is still running."""
+"""The staging name of `run`'s release. Other staging folders may belong to a running `export`."""
 
 
 class JobManifest(Manifest):
@@ -56,7 +56,7 @@ class JobFolder:
 
     @property
     def previous(self) -> Path:
-        """The live release's run, from when its place is needed until the next release is published."""
+        """Where the live release's run is kept while tonight's run is trained in its old folder."""
         return self.path / "previous"
 
     @property
@@ -70,7 +70,7 @@ class JobFolder:
 
     @contextmanager
     def held(self, simulated: bool) -> Iterator[None]:
-        """Locks the folder. Refuses one in which `run` would replace what no earlier `run` made."""
+        """Locks the folder. Refuses it if `run` would overwrite files that no earlier `run` wrote."""
         kind, dataset = "the output of 'shortlist run'", self.path / "dataset"
         if not JobManifest.marks(self.path) and entries(self.path, kind) - {"simulated", "dataset"}:
             raise occupied(self.path, kind)
@@ -135,7 +135,11 @@ class JobFolder:
             return None
 
     def reference(self) -> tuple[Published, Run] | None:
-        """The release from before the nights that had too few test users, and its run."""
+        """The reference release and its run, if one is kept.
+
+        A night with too few test users publishes without a comparison of recall. The release from before the
+        first such night is kept, so that the events of all nights since can be pooled into one test set.
+        """
         with suppress(UserError):
             if (run := Run.open(self._reference / "run")).has_weights:
                 return Published(*live_release(self._reference)), run
@@ -153,7 +157,10 @@ class JobFolder:
         copy.rename(self._reference)
 
     def published(self, job: str, live: ReleaseManifest) -> Origin | None:
-        """The origin of this job's release, if it is live or was rolled back. It is not published again."""
+        """The `Origin` of a release with the digest `job`, if that release is live or was rolled back.
+
+        The caller then publishes nothing, so that repeating a job does not undo a rollback.
+        """
         manifests = [live]
         for folder in release_store.newest_first(self.releases):
             if manifests[-1].copy_of and ReleaseManifest.marks(folder):
@@ -181,7 +188,10 @@ class JobFolder:
         return Run.open(self.previous)
 
     def make_way(self, folder: Path, plan: Plan, live: ReleaseManifest | None) -> None:
-        """Removes a run of another plan. The live release's is set aside, as the gate may yet refuse."""
+        """Clears `folder` if it holds a run with another plan.
+
+        The live release's run is moved to `previous` instead of deleted, since the gate may still refuse.
+        """
         if stored_plan(folder) in (None, plan):
             return
         with nullcontext() if folder.is_symlink() else locked(folder):

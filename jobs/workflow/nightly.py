@@ -33,9 +33,9 @@ from .training import steps_without_validation, train_run
 logger = logging.getLogger(__name__)
 
 MOST_WARM_STARTS = 30
-"""Each goes over the old events once more, which would overfit them in the end."""
+"""The most warm starts in a row. Each trains on the old events again, which would end in overfitting."""
 MOST_GATHERED_NIGHTS = 7
-"""After this many nights with no comparison of recall, fewer test users will do."""
+"""After this many nights with no comparison of recall, one is made with as few as `FEWEST_USERS` users."""
 
 
 class Outcome(Record):
@@ -47,7 +47,7 @@ class Outcome(Record):
     gate: Gate | None = None
     """`None` for a folder's first release."""
     evaluation: Evaluation | None = None
-    """Of this job's held-out fit, if it made one."""
+    """The evaluation of this job's held-out fit, if it made one."""
     seconds: dict[str, float] = {}  # noqa: RUF012  (Pydantic copies defaults)
     """By stage."""
 
@@ -112,7 +112,7 @@ class Job:
 
         rival, unseen = live, self._unseen_events(gate.new_after)
         base = None if fresh else self._base(gate, origin, unseen)
-        if base and not unseen and (gathered := self._gathered_events(live)):
+        if base and not unseen and (gathered := self._pooled_nights(live)):
             rival, base, unseen = gathered
         if not unseen:
             logger.info("Too few events are new to the live release to compare recall with it tonight")
@@ -172,8 +172,12 @@ class Job:
             )
         return None
 
-    def _gathered_events(self, live: Published) -> tuple[Published, Run, Dataset] | None:
-        """The reference release, its run, and the events of all nights since, once those are enough."""
+    def _pooled_nights(self, live: Published) -> tuple[Published, Run, Dataset] | None:
+        """Pools the events of several small nights into one test set. See `JobFolder.reference`.
+
+        Returns the reference release, its run, and a dataset that holds out all later events. Returns `None`
+        if there is no reference, or there are still too few test users.
+        """
         if not (reference := self.folder.reference()):
             return None
         release, run = reference
@@ -193,7 +197,8 @@ class Job:
             self.refit and self.splits_by_time and not self.options.cutoff
         )
         continuable = [origin.settings]
-        # A joined model may continue from its first part, if validation can weigh that against the new one.
+        # A joined model may warm-start from a run of its DCRec part alone. That needs validation data, to
+        # choose the weight of the newly trained DESMIL part.
         if self.config.is_joined and unseen:
             continuable.append(self._settings_digest(self.config.dcrec_part()))
         if not live.origin:
@@ -223,6 +228,7 @@ class Job:
         learned_through = (
             base.manifest.trained_through if base and base.config.model == config.model else None
         )
+        # `base` has already trained on everything before the cutoff, so it is evaluated as it is.
         if unseen and learned_through is not None and learned_through == unseen.manifest.trained_through:
             config = config.model_copy(update={"max_steps": 0})
         report = self.folder.path / REPORT

@@ -26,7 +26,11 @@ logger = logging.getLogger(__name__)
 
 _COMPARED_LISTS = 500
 _SOME_JUNK, _MUCH_JUNK = 1.02, 1.2
-"""The live release's events over tonight's, in the same period."""
+"""Thresholds on `LogComparison.live_surplus`.
+
+Above the first, training starts afresh. Above the second, a new model that clearly beats popularity need not
+resemble the live one.
+"""
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Published:
 
 
 class NightlyGate:
-    """Checks the log when it is made, and then gathers the checks of the fits."""
+    """Collects one night's checks. The constructor checks the log, and the methods check the models."""
 
     def __init__(self, live: Published, log: NightlyLog) -> None:
         self.live = live
@@ -75,7 +79,8 @@ class NightlyGate:
             return
         candidate, cases, metric = fitted.retriever(), fitted.test_cases.with_history(), evaluation.headline
         if popular and not popular.passed:
-            # During a fad, popularity beats the live release too, so keeping that one would gain nothing.
+            # During a short-lived trend, popularity beats the live release too, so refusing would gain
+            # nothing. The failure is waived if the model still makes use of users' histories.
             histories = gate.against_strangers(candidate, cases, metric)
             self._add(None if histories.passed else popular, histories)
         else:
@@ -87,7 +92,8 @@ class NightlyGate:
 
         candidate, live = fitted.retriever(), self.live.retriever
         self._add(gate.spread_of_vectors(candidate))
-        # A repaired log's fit should not resemble one of junk. It must have learned something, though.
+        # If the live release was trained on much junk that has since been removed, the new model is expected
+        # to differ from it. The similarity checks are skipped, provided that it beats popularity.
         if self._logs.live_surplus > _MUCH_JUNK and evaluation and gate.clearly_beats_popular(evaluation):
             return
         self._add(gate.same_pairs(candidate.catalogue, live.catalogue))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _EARLIER_USERS = 1_000
-"""A warm start's ranking counts for as much as this many validation users."""
+"""The earlier run's ranking is averaged with the newly tuned one, weighted as this many validation users."""
 
 
 class Ranking(NamedTuple):

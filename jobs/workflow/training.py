@@ -80,10 +80,10 @@ def train_run(
 
 
 def steps_without_validation(dataset: Dataset, config: TrainConfig, parent: Run | None) -> int:
-    """How long to train when there is no validation data to stop on.
+    """How many steps to train when there is no validation data to stop on.
 
-    A warm start takes the longest of one pass, a pass for each tenth of the events that is new, and a quarter
-    of its parent's steps.
+    A warm start takes the largest of: one pass over the data; one pass for every 10% of the events that are
+    new to it; and a quarter of its parent's steps.
     """
     from shortlist.models.inputs.data import steps_per_pass
 
@@ -166,7 +166,8 @@ def _fit(
 def _validate(tuner: Tuner, config: TrainConfig, encoder: LiveEncoder) -> dict[str, float]:
     """The recall and NDCG of the model alone, on a sample of the validation cases."""
     vectors, index = encoder.item_vectors(), None
-    # TFRS would multiply the coordinates that a joined model's queries share once for each query.
+    # A joined model's queries share most of their coordinates. The retriever's own exact search multiplies
+    # those once, whereas TFRS would do so for every query.
     if len(vectors) <= _BRUTE_FORCE_ITEMS and not config.is_joined:
         from shortlist.models.exact import BruteForceIndex
 

@@ -32,7 +32,7 @@ _RETRY_SECONDS = 30
 
 @dataclass(frozen=True)
 class VerifiedRelease:
-    """A release whose checksums were right while its files had this `stamp`."""
+    """A release whose checksums have been verified. They hold as long as its files' `stamp` is unchanged."""
 
     folder: Path
     manifest: ReleaseManifest
@@ -44,7 +44,7 @@ def _folder_stamp(folder: Path) -> Stamp:
 
 
 def verify_live_release(releases: Path) -> VerifiedRelease:
-    """`live_release`, in a form that saves each worker from hashing the same files again."""
+    """Finds and verifies the live release once, so that the workers need not hash its files again."""
     # The stamps are taken first, so that a file which changes during the hashing is noticed later.
     stamps = {folder.name: _folder_stamp(folder) for folder in newest_first(releases)}
     folder, manifest = live_release(releases)

@@ -1,6 +1,8 @@
 """The linear ranker: a candidate's score is the model's score plus a weighted sum of named features.
 
 `TERMS` is the one list of those features. The retriever, the tuner, `explain` and the report all read it.
+`kernels.ranking` adds the terms up for a request, and `serving.answers` applies any diversity penalty and
+names the terms for `explain`.
 """
 
 from collections.abc import Callable
@@ -25,7 +27,7 @@ class Blend(Record):
 
     neighbours: float = Field(0.0, ge=0)
     successors: float = Field(0.0, ge=0)
-    """The graphs' weights are never negative. That is why the retriever can skip most items and be exact."""
+    """These two weights cannot be negative, which lets the retriever skip most items and still be exact."""
     popularity: float = Field(0.0, ge=0)
     repeats: float = 0.0
     """Negative where users do return to items, but less often than the other terms predict."""
@@ -65,7 +67,7 @@ class Blend(Record):
         return scores
 
     def ranker(self, catalogue: Catalogue, item_vectors: Floats) -> LinearRanker:
-        """This blend as the compiled loop takes it, which finds the best of all items by the same scores."""
+        """This blend in the form that `kernels.ranking.rank` takes. It gives the same scores as `scores`."""
         history_terms, item_terms, item_scores = [], [], np.zeros(len(catalogue), np.float32)
         for term in TERMS:
             feature, weight = term.feature(self), np.float32(getattr(self, term.weight))

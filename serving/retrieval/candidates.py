@@ -1,7 +1,7 @@
 """Searching for the items of highest base score, which is the model's score plus the blend's item terms.
 
 Each search returns [histories, searches, k] item indices in any order, with -1 for none. The ranking loop
-adds the other candidates: the items that each history leads to.
+adds the other candidates: each history's own items and their neighbours in the graphs.
 """
 
 from typing import Protocol
@@ -25,7 +25,8 @@ def search_index(index: Index, interests: Floats, n: int, margins: Ints, allowed
 
     A row's depth depends on that row alone, so that its list does not change with the others in its batch.
     """
-    # Rounding up lets rows share a search. A row whose margin is cut short may need exact search afterwards.
+    # A margin is the extra results that a row needs, to make up for items that it will exclude. Rounding it
+    # up lets rows share a search. A row whose margin is capped may need exact search afterwards.
     margins = np.minimum(-(-margins // _MARGIN_STEP) * _MARGIN_STEP, max(n, _MARGIN_LIMIT))
     depths = np.minimum((n + margins) / allowed.share, len(allowed.mask)).astype(np.int64)
     groups = [(depths == depth, int(depth)) for depth in np.unique(depths)]

@@ -1,4 +1,4 @@
-"""What counting knows about the items: their popularity, and the graphs of which items go together."""
+"""The count-based statistics of the items: their popularity, and their co-occurrence graphs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -3,7 +3,8 @@
 A feature is a frozen record of its settings, so its values can be cached under it. There are two kinds:
 
 - An item feature, such as `Popularity`, is the same for every history, so a search can include it.
-- A `HistoryFeature` is zero except for the few items that the history leads to, and those become candidates.
+- A `HistoryFeature` is zero except for the few items that the history "leads to": its own items, or their
+  neighbours in a graph. Those items become candidates.
 """
 
 import sys

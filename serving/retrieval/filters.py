@@ -19,7 +19,7 @@ class Allowed:
 
     @cached_property
     def share(self) -> float:
-        """Of the catalogue."""
+        """The share of the catalogue that is allowed."""
         return np.count_nonzero(self.mask) / len(self.mask)
 
     @cached_property

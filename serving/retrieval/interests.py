@@ -1,4 +1,4 @@
-"""Which of a history's items stand behind each of its interests."""
+"""Attributing a history's items to its interests, to explain what each interest stands for."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from .retriever import Retriever
 
 
 def items_by_interest(retriever: Retriever, histories: Histories, window: int) -> list[list[list[int]]]:
-    """For each history and each of its interests, the item indices behind it, oldest first.
+    """For each history and each of its interests, the item indices attributed to it, oldest first.
 
     An item goes to the interest that scores it highest, which is also how a candidate gets its interest.
     An interest that wins none gets the one that it comes closest to winning. This needs only the queries, so

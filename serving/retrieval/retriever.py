@@ -39,7 +39,7 @@ class Model:
     item_vectors: Floats
     """[items, d]. The last coordinate is the item's bias, and is 1 in every interest."""
     index: Index | None = None
-    """Of `Retriever.index_vectors`. Without one, every item is scored."""
+    """An index of `Retriever.index_vectors`. Without one, every item is scored."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class _Queries:
     histories: Histories
     excluded: Ragged
     margins: Ints
-    """How many of a search's items may be lost to exclusions or to a negative weight on repeats."""
+    """How many extra results each search needs, because some will be excluded or penalised as repeats."""
 
     def take(self, rows: Ints) -> _Queries:
         return _Queries(self.histories.take(rows), self.excluded.take(rows), self.margins[rows])

@@ -1,7 +1,8 @@
 """The three steps of retrieval for each history: pool the candidates, compute their features, keep the best.
 
 A candidate's base score is the model's score plus the item terms; that is what a search ranks by. Its boost
-is the sum of the history terms, which are zero for any item that the history does not lead to.
+is the sum of the history terms, which are zero except for the items that the history leads to: its own
+items and their neighbours in the graphs.
 """
 
 from typing import NamedTuple
@@ -26,8 +27,11 @@ class Shortlists(NamedTuple):
     item_index: Ints
     score: Floats
     source: Ints
-    """An index into `SOURCES`: the model if the base score alone would list the item, or else the source
-    whose history terms add most."""
+    """An index into `SOURCES`.
+
+    It is "model" if the item would be listed on its base score alone. Otherwise it is the source whose
+    history terms add most to its score.
+    """
     interest: Ints
     """The interest that scores the item highest, or -1 where no model scored it."""
     terms: Floats
