@@ -73,10 +73,9 @@ class DESMIL(RetrievalModel):
 
     def adapt(self, data: TrainingData) -> BatchSource:
         events = sum(shard.events for shard in data.shards)
-        if self.settings.weighting == "coordinates" and events != self.event_count:
-            del self.weighting  # Or Keras would go on tracking the old layer.
+        if isinstance(self.weighting, CoordinateWeights) and events != self.event_count:
             self.event_count = events
-            self.weighting = self._create_weighting()
+            self.weighting.start_again(events)
         return super().adapt(data)
 
     def _create_weighting(self) -> keras.Layer | None:

@@ -62,8 +62,16 @@ class CoordinateWeights(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.hsic_strength, self.bandwidth, self.weight_step = hsic_strength, bandwidth, weight_step
-        self.sample_weights = self.add_weight((event_count,), "ones", trainable=False, name="sample_weights")
+        self._add_sample_weights(event_count)
         self.built = True
+
+    def _add_sample_weights(self, event_count: int) -> None:
+        self.sample_weights = self.add_weight((event_count,), "ones", trainable=False, name="sample_weights")
+
+    def start_again(self, event_count: int) -> None:
+        """Replaces the weights with ones for another set of events."""
+        del self.sample_weights  # Or Keras would go on tracking the old variable.
+        self._add_sample_weights(event_count)
 
     def call(self, interests: tf.Tensor, example: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         weights = tf.gather(self.sample_weights.value, example)
