@@ -150,14 +150,26 @@ class LogComparison:
         """By item: the events that the live log lacked, whatever their dates."""
         return self._now["new"] + np.maximum(self._now["known"] - self._live_events, 0)
 
+    @property
+    def _lacks_last_days(self) -> bool:
+        """Whether the live log had half a usual day's events after tonight's last day.
+
+        In a long log, that is too small a share of the volume to show there.
+        """
+        if not self._live.profile:
+            return False
+        days = self._live.profile.days
+        return bool(days.counts[days.values > self._days.values[-1]].sum() >= np.median(days.counts) / 2)
+
     def _span(self) -> Check | None:
         through = self._live.trained_through
         if through is None or self._last_time is None:
             return None
         # A log that ends before the live release's usually lacks its newest files, and would publish an older
-        # model. It passes if it still has nearly all the live log's volume, or if the live end time is in the
-        # future: then the live log's last dates were wrong.
-        stale = self.ends_before_live and self._history_kept < _ALL_HISTORY and through < time.time_ns() + DAY
+        # model. It passes if only a few rows are gone, or if the live end time is in the future: then the
+        # live log's last dates were wrong.
+        has_lost_much = self._history_kept < _ALL_HISTORY or self._lacks_last_days
+        stale = self.ends_before_live and has_lost_much and through < time.time_ns() + DAY
         return Check.of(
             "span",
             not stale,

@@ -65,6 +65,13 @@ def out(first_night, tmp_path):
     return shutil.copytree(first_night, tmp_path / "job")
 
 
+def test_a_long_log_that_lacks_only_its_last_day_is_refused(events, out):
+    log = until(events, 0.9)
+    shorter = log.filter(pc.field("timestamp") < (end_of(events, 0.9) // DAY - 1) * DAY)
+    assert len(shorter) > 0.99 * len(log)
+    assert set(failed(night(shorter, out))) == {"span"}
+
+
 def one_item_crowd(log, after):
     users = [f"script-{number}" for number in range(3_000)]
     return with_rows(log, users, np.resize(rare_items(log, 1), 3_000), np.full(3_000, after + 1))
