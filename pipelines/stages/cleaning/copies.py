@@ -26,11 +26,11 @@ _PERIOD_EVENTS = 100
 """A period is a day, or as many quiet days as hold about this many events."""
 _FEWEST_TWINS = 25
 _WHOLE_USER_EVENTS, _WHOLE_USER_SHARE = 4, 0.1
-_HABIT_SHARE = 0.7
+_HABIT_SHARE = 0.6
 """If more than this share of the twins have an earlier twin, they are real repeats and not copies.
 
-The share is a half if an export is in the log twice, and two thirds if three times. A higher share means long
-chains, which come from a habit such as a daily order.
+The share is a half if an export is in the log again with shifted times. A higher share means longer chains of
+equal gaps, which come from a habit such as a daily order.
 """
 
 
