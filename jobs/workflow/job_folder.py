@@ -109,7 +109,9 @@ class JobFolder:
 
         for dataset in self.datasets:
             dataset_folder.clear(str(dataset))
-        (self.path / REPORT).unlink(missing_ok=True)
+        # `shortlist report` writes its page into a run's folder.
+        for folder in (self.path, self.path / "run", self.previous, self._reference / "run"):
+            (folder / REPORT).unlink(missing_ok=True)
 
     def simulate(self) -> tuple[Path, Path]:
         """Puts the simulated shop's events and item file in `simulated`. Overwrites nothing."""
@@ -131,7 +133,7 @@ class JobFolder:
             return Published(*live_release(self.releases))
         except UserError as error:
             if release_store.numbers(self.releases):
-                logger.warning("No release is sound, so there is none to compare with: %s", error)
+                logger.warning("Every release is damaged, so there is none to compare with: %s", error)
             return None
 
     def reference(self) -> tuple[Published, Run] | None:

@@ -63,7 +63,9 @@ def test_the_events_go_even_if_the_gate_refuses_and_even_from_a_linked_dataset(n
     night(1)
     (tmp_path / "job/final/dataset").rename(tmp_path / "elsewhere")
     (tmp_path / "job/final/dataset").symlink_to(tmp_path / "elsewhere")
+    jobs.report(tmp_path / "job/run")
     assert night(0.3, ERASED).status == "refused"
+    assert not list(tmp_path.rglob("*.html"))
     assert files_that_hold(tmp_path / "job", ERASED) == files_that_hold(tmp_path / "elsewhere", ERASED) == []
     assert night(1).status == "published"
     assert ERASED not in stored_events(tmp_path / "job/final/dataset")
