@@ -8,7 +8,7 @@ from typing import Any
 
 from shortlist.core.dataset import VOCABULARY, DatasetManifest, Shard
 from shortlist.core.errors import TooFewEvents, UserError
-from shortlist.core.times import DAY, format_time
+from shortlist.core.times import format_time
 
 from . import files
 from .account import log_account
@@ -16,7 +16,7 @@ from .dataset_folder import dataset_draft, fingerprint, intact, is_dataset_file
 from .inputs import Inputs
 from .options import PrepareOptions
 from .readers.items import open_item_file, with_ids_of_log
-from .readers.times import parse_time
+from .readers.times import EARLY, parse_time
 from .runner import Passes
 from .stages.cleaning.rules import clean
 from .stages.cleaning.survey import Survey
@@ -31,8 +31,6 @@ logger = logging.getLogger(__name__)
 
 MIN_SCORED_USERS = 500
 """`auto` does not split by time where that would leave fewer users to score."""
-_FIRST_CALENDAR_TIME = 3 * 365 * DAY
-"""Times before 1973 are most likely counters, such as the numbers of baskets."""
 _CLEANING_VERSION = 1
 """Part of a dataset's recipe, so that one made under other cleaning rules is not reused."""
 
@@ -130,7 +128,7 @@ def build_dataset(
         )
         draft.publish_over(manifest, is_dataset_file)
     if with_account:
-        if manifest.trained_through is not None and manifest.trained_through < _FIRST_CALENDAR_TIME:
+        if manifest.trained_through is not None and manifest.trained_through < EARLY:
             logger.warning(
                 "Read as Unix times, the events predate 1973; their order is kept, but not their age"
             )

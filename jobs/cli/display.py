@@ -54,14 +54,17 @@ def show_evaluation(evaluation: Evaluation) -> None:
         table.add_row(name, *(f"{metrics[column]:.4f}" for column in columns))
     _print(table)
     if cold := evaluation.no_history:
-        print(f"Apart: {cold.users:,} users with no history, recall@50 {cold.metrics['recall@50']:.4f}")
+        recall = cold.metrics["recall@50"]
+        print(f"Not counted above: {cold.users:,} users with no history, recall@50 {recall:.4f}")
     print(f"\n{textwrap.fill(evaluation.verdict(), 100)}")
 
 
 def show_slices(evaluation: Evaluation) -> None:
     metric = evaluation.slice_metric
     for kind, groups in evaluation.slices.items():
-        table = _table(SLICE_TITLES[kind], "Users", f"{metric} (95% interval)", f"Less {evaluation.rival}")
+        table = _table(
+            SLICE_TITLES[kind], "Users", f"{metric} (95% interval)", f"Gain over {evaluation.rival}"
+        )
         for own, gain in zip(groups, evaluation.gains[evaluation.rival].slices[kind], strict=True):
             figures = _interval(own.metrics[metric]), _interval(gain.metrics[metric], "+")
             table.add_row(own.group, f"{own.users:,}", *figures)

@@ -65,5 +65,5 @@ def _previous(listed: list[Listed]) -> int:
     }
     earlier = [number for number in originals if number < originals[max(originals)]]
     if not earlier:
-        raise UserError("No sound release comes before the live one; export one, or name one with --to.")
+        raise UserError("No undamaged release comes before the live one; export one, or name one with --to.")
     return max(earlier)

@@ -16,9 +16,9 @@ from shortlist.pipelines.memory import table_named
 
 from .nested import FieldPath, field_at, field_paths
 from .source import Source, check_expansion
+from .tables import SAMPLE_ROWS
 
 BLOCK_ROWS = 1 << 20
-SAMPLE_ROWS = 2_000
 _SMALL_FILE_BYTES = 16 << 20
 ROW_BYTES = 16
 """The least that a row takes once it is read, however well its file packs it."""

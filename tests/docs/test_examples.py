@@ -1,6 +1,7 @@
 """Each code block of the manual runs as written, among files with the names that it uses.
 
-Only the length of training and the service's port are changed.
+Training is cut short, and the service takes any free port. On pages that are not about the model, a command
+that names none gets a counting baseline, which has no step to compile.
 """
 
 import gzip
@@ -25,6 +26,7 @@ NOT_RUN_HERE = re.compile(
 )
 """Lines that install, or need another server. tests/pipelines and tests/serving start such servers."""
 HAS_ITS_OWN_TEST = {"own-model.md"}
+NOT_ABOUT_THE_MODEL = {"data", "erasure", "gpu", "nightly", "serving"}
 
 
 def commands(block):
@@ -75,7 +77,7 @@ def inputs(shop, job, tmp_path_factory):
 
 
 @pytest.fixture
-def workspace(block, inputs, job, tmp_path, monkeypatch):
+def workspace(block, inputs, job, tmp_path, monkeypatch, request):
     """The input files, and the artefacts that the block does not make for itself."""
     shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)
     run = "final/run" if "export run " in block else "run"
@@ -83,6 +85,8 @@ def workspace(block, inputs, job, tmp_path, monkeypatch):
         if name == "releases" or not re.search(rf"--out {name}\s", block):
             shutil.copytree(job / source, tmp_path / name)
     monkeypatch.chdir(tmp_path)
+    if request.node.callspec.id.rpartition("-")[0] in NOT_ABOUT_THE_MODEL:
+        monkeypatch.setattr(settings, "DEFAULT_MODEL", "neighbours")
     chosen = settings.chosen_settings
     monkeypatch.setattr(settings, "chosen_settings", lambda *given: chosen(*given) | {"max_steps": 2})
 

@@ -16,7 +16,6 @@ def home(tmp_path_factory):
     prepare(write_csv(home / "good.csv", rows), home / "job/dataset")
     write_csv(home / "no-item.csv", rows, ["user_id", "thing", "timestamp"])
     write_csv(home / "bad-time.csv", [*rows, ("u", "i", "noon")])
-    write_csv(home / "serial.csv", [("u", "i", 45365.39), ("u", "j", 45366)])
     write_csv(home / "header.csv", [])
     write_csv(home / "blank.csv", [("", "i", 1)])
     write_csv(home / "single.csv", [(user, "i", 1) for user in range(50)])
@@ -51,7 +50,6 @@ MISTAKES = {
     "run no-item.csv --out job": "--item-col",
     "run good.csv --time-col when --out job": "no column 'when'",
     "run bad-time.csv --out job": "'noon' in data row",
-    "run serial.csv --out job": "day numbers",
     "run empty.csv --out job": "is empty",
     "run header.csv --out new": "no rows",
     "run blank.csv --out job": "1 with no user",
@@ -110,7 +108,7 @@ MISTAKES = {
     "serve JOB/releases --tf-serving grpc://localhost:8500": "REST port",
     "serve JOB/releases --workers 0": "above 0",
     "releases mine": "holds no release",
-    "releases JOB/releases --rollback": "No sound release comes before",
+    "releases JOB/releases --rollback": "No undamaged release comes before",
     "releases JOB/releases --to 7": "no release 7",
     "recommend JOB/releases --events good.csv --out good.csv": "one of the event files",
     "recommend JOB/releases --events good.csv --out out.xlsx": ".csv or .parquet",

@@ -69,6 +69,8 @@ def test_an_installed_wheel_runs_a_job_quietly(tmp_path):
     assert result.stdout.endswith("shortlist serve job/releases\n")
     own = (
         "Columns",
+        "Times read",
+        "Rows",
         "Prepared",
         "Training joined on the",
         "Exporting",

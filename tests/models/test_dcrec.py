@@ -7,7 +7,7 @@ import tensorflow as tf
 from shortlist.models.dcrec.conformity import conformity_weights, divergence
 from shortlist.models.dcrec.model import DCRec
 from shortlist.models.dcrec.packing import PackedBatch
-from shortlist.models.dcrec.walks import Step, co_interaction_mixture, transition_mixture
+from shortlist.models.dcrec.walks import Walks, co_interaction_mixture, transition_mixture
 from shortlist.models.inputs.data import PreparedData
 from shortlist.models.layers.dropout import Dropout
 from shortlist.models.training import row_optimizers as rows
@@ -76,11 +76,10 @@ def every_walk(counts, owns, starts, length):
         own = np.array(owns)[np.arange(len(starts))[:, None], here, there]
         others = 1 - own / np.maximum(counts[here, there], 1)
         weight = ITEMS * matrix[here, there]
-        steps.append(
-            Step(tf.constant(there, tf.int32), *(tf.constant(v, tf.float32) for v in (weight, others)))
-        )
+        steps.append((np.broadcast_to(here, there.shape), there, weight, others))
         here = there
-    return steps
+    kinds = np.int32, np.int32, np.float32, np.float32
+    return Walks(*(np.stack(field, 1).astype(kind) for *field, kind in zip(*steps, kinds, strict=True)))
 
 
 def exact_batch(dataset, config):
@@ -92,7 +91,7 @@ def exact_batch(dataset, config):
         for count, kept, length in ((oracles.transition_counts, 1, 3), (oracles.co_counts, mask, 2))
     )
     mixtures = (
-        transition_mixture(tf.constant(last), by_transition),
+        transition_mixture(by_transition),
         co_interaction_mixture(by_co_interaction, config.hide_own_edges),
     )
     position = [end - start - 1 for _, start, end in PREFIXES]
@@ -103,7 +102,7 @@ def exact_batch(dataset, config):
         tf.constant(np.log(EXPECTED_COUNTS), tf.float32),
         tf.constant(0),
         tf.constant(NORMAL, tf.float32),
-        mixtures,
+        tf.nest.map_structure(tf.constant, mixtures),
     )
 
 

@@ -46,8 +46,7 @@ def scripted(*recalls):
     [
         TINY,
         TINY | {"weighting": "coordinates", "item_optimizer": "adam"},
-        TINY_DCREC | {"model": "dcrec"},
-        TINY_JOINED,
+        TINY_JOINED | {"graph_views": True},
     ],
 )
 def test_killed_and_resumed_equals_uninterrupted(dataset, tmp_path, settings):

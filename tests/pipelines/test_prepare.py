@@ -5,8 +5,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import tensorflow_datasets as tfds
-from apache_beam.io.filesystems import FileSystems
 
+from shortlist.core.storage import LocalStorage
 from shortlist.jobs import prepare, train
 from shortlist.models.dataset import open_dataset
 from shortlist.pipelines.runner import pipeline_options
@@ -125,7 +125,7 @@ def test_a_dataset_is_replaced_whole_and_an_interrupted_one_does_not_exist(tmp_p
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(FileSystems, "rename", interrupted)
+        patch.setattr(LocalStorage, "move", interrupted)
         with pytest.raises(KeyboardInterrupt):
             prepare(log, out, split="none")
     assert not (out / "manifest.json").exists()
@@ -161,7 +161,7 @@ def test_a_row_dated_weeks_ahead_leaves_the_other_items_their_recent_counts(tmp_
     for name, rows in (("clean", ROWS), ("stray", [*ROWS, ("u1", "stray", "2024-02-01")])):
         prepare(write_csv(tmp_path / "log.csv", rows), tmp_path / name, split="none")
     clean, stray = (open_dataset(tmp_path / name).vocabulary.recent_counts(7) for name in ("clean", "stray"))
-    np.testing.assert_allclose(stray, [*clean, 1])
+    np.testing.assert_allclose(stray, clean)
 
 
 def test_a_folder_name_is_not_read_as_a_glob(tmp_path):
