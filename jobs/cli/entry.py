@@ -1,5 +1,6 @@
 """Where the installed command starts. It imports little, so that Ctrl-C is handled from the first moment."""
 
+import logging
 import os
 import signal
 import sys
@@ -43,6 +44,7 @@ def start() -> None:
         received.append(number)
         # A second signal ends the process at once.
         signal.signal(number, signal.SIG_DFL)
+        logging.disable()  # Beam would log the interruption as a task's failure, with a traceback.
         _interrupt_when_safe(frame)
 
     try:

@@ -82,6 +82,29 @@ def test_a_signal_stops_the_command_with_no_traceback_and_no_unfinished_work(log
     assert not list(tmp_path.rglob(".staging-*"))
 
 
+INTERRUPTED_IN_BEAM = """
+import os, signal, time
+from shortlist.jobs.cli.entry import start
+from shortlist.pipelines.stages import ingest
+
+def interrupted(*_):
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(0.5)
+    return []
+
+ingest._by_partition = interrupted
+start()
+"""
+
+
+def test_a_signal_inside_a_beam_task_is_not_logged_as_its_failure(log, tmp_path):
+    arguments = ["prepare", log, "--out", tmp_path, "--", "--direct_num_workers=1"]
+    result = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED_IN_BEAM, *arguments], capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (-signal.SIGTERM, "Stopped.\n")
+
+
 def failure_of(action):
     with pytest.raises((OSError, MemoryError, UserError)) as caught, tensorflow_files():
         action()
