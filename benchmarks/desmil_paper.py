@@ -115,7 +115,7 @@ def report(dataset: Dataset, arms: dict[str, list[Trained]]) -> None:
             for arm in arms
             if arm != "desmil"
         )
-        print(f"z = {group[1]}: desmil", *gaps)
+        print(f"{group[1]}: desmil", *gaps)
 
 
 def draw(results: dict[str, dict[str, list[Trained]]], path: Path) -> None:
