@@ -21,7 +21,7 @@ MODELS = {
     "joined": (Joined, {"layers": 1}),
     "sasrec": (DCRec, {"graph_views": False, "layers": 1}),
     "dcrec": (DCRec, {"layers": 1}),
-    "desmil": (DESMIL, {}),
+    "desmil": (DESMIL, FAST),
     "desmil-paper": (DESMIL, {"preset": "paper", "attention_width": 8, "negatives": 64, **FAST}),
     "two-tower": (TwoTower, {}),
     "own": (OWN["GRU4Rec"], {"units": 16}),
@@ -81,7 +81,7 @@ def test_fit_alone_changes_the_saved_encoder_and_beats_the_untrained_one(trained
     np.testing.assert_array_equal(saved(HISTORIES), trained.model(HISTORIES))
     assert np.abs(saved(HISTORIES) - trained.untrained(HISTORIES)).max() > 0.1
     # Chance is 10 in 80.
-    assert recall_at_10(saved) > 0.45 > 0.3 > recall_at_10(trained.untrained)
+    assert recall_at_10(saved) > 0.6 > 0.3 > recall_at_10(trained.untrained)
 
 
 def test_fit_logs_every_term_and_the_served_encoders_recall(trained):
