@@ -9,10 +9,11 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import header, real_log, request_latency, row, timed
+from benchmarks.preparing import MEDIUM
 from shortlist.pipelines.simulated import Shop
 from shortlist.serving.release import live_release
 
-SHOPS = {"demo": Shop(), "large": Shop(users=100_000, items=60_000, events=1_500_000, seed=1)}
+SHOPS = {"demo": Shop(), "large": MEDIUM}
 
 
 def main(name: str, work: Path) -> None:
