@@ -1,28 +1,31 @@
 """The dataset artefact: its manifest, its file names and its readers."""
 
+import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import Field
 from scipy import sparse
 
 from .arrays import Floats, Ints
 from .errors import UserError
 from .graphs import strongest
 from .histories import Histories
+from .items import Feature
 from .manifest import Manifest, ReadBytes, Record, read_local
 from .ragged import Ragged, offsets_of
 from .vocabulary import Vocabulary
 
 type Split = Literal["temporal", "leave-one-out", "users", "ood", "none"]
 type Part = Literal["valid", "test"]
-type Graph = Literal["transition", "co-interaction", "neighbours", "successors"]
+type Graph = Literal["transition", "co-interaction", "neighbours", "successors", "similar"]
 
-VOCABULARY = "vocabulary.parquet"
+VOCABULARY, NEW_ITEMS, CONTENT = "vocabulary.parquet", "new_items.parquet", "content.npy"
 MIN_TARGETS = 10
 """A model is not trained on fewer training targets than this."""
 BASKET_EVENTS = 200
@@ -57,7 +60,18 @@ class Shard(Record):
     targets: int
 
 
+class ItemFileSummary(Record):
+    described: int
+    """How many of the trained items the file has."""
+    new_items: int
+    features: list[Feature]
+
+
 class DatasetManifest(Manifest):
+    """Format 2 adds what an item file gives. A dataset made without one is written as format 1."""
+
+    newest_format = 2
+
     kind: str = "dataset"
     fingerprint: str
     recipe: str
@@ -71,6 +85,8 @@ class DatasetManifest(Manifest):
     dropped: dict[str, int]
     users: int
     items: int
+    """Those with events in training."""
+    item_file: ItemFileSummary | None = Field(None, exclude_if=lambda summary: summary is None)
     scored_users: dict[Part, int]
     trained_through: int | None
     """The latest training time, in Unix nanoseconds; `None` for a log with no times."""
@@ -89,7 +105,7 @@ class DatasetManifest(Manifest):
 
 @dataclass(frozen=True)
 class Cases:
-    """Held-out predictions to make. Items outside the vocabulary are -1; a user's cases are adjacent."""
+    """Held-out predictions to make. Items outside the catalogue are -1; a user's cases are adjacent."""
 
     user_index: Ints
     histories: Histories
@@ -111,6 +127,10 @@ class Cases:
         """Each case's weight: one over its user's number of cases, so that all users weigh the same."""
         shares: Floats = 1 / np.bincount(self.user_index)[self.user_index]
         return shares
+
+    def within(self, items: int) -> Cases:
+        """With -1 for each index from `items` on."""
+        return replace(self, histories=self.histories.below(items), targets=self.targets.below(items))
 
     def with_history(self) -> Cases:
         return self.take(np.flatnonzero(self.histories.lengths))
@@ -146,7 +166,7 @@ class Dataset:
 
     def _read_table(self, name: str) -> pa.Table:
         try:
-            return pq.ParquetFile(pa.BufferReader(self._read(f"{self.path}/{name}"))).read()
+            return pq.ParquetFile(pa.BufferReader(self.read(name))).read()
         except (OSError, pa.ArrowInvalid) as error:
             raise self.damaged(name, error) from None
 
@@ -172,7 +192,47 @@ class Dataset:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
+        """The items that have events in training."""
         return Vocabulary(self._table([VOCABULARY]))
+
+    @cached_property
+    def full_vocabulary(self) -> Vocabulary:
+        """Those, followed by the item file's other items."""
+        return (
+            self.vocabulary.followed_by(self._table([NEW_ITEMS]))
+            if self.manifest.item_file
+            else self.vocabulary
+        )
+
+    def read(self, name: str) -> bytes:
+        """One of the dataset's files."""
+        try:
+            return self._read(f"{self.path}/{name}")
+        except OSError as error:
+            raise self.damaged(name, error) from None
+
+    @property
+    def features(self) -> list[Feature]:
+        return self.manifest.item_file.features if self.manifest.item_file else []
+
+    def content(self) -> Floats | None:
+        """[items, width] the trained items' content, in rows of length 1 or 0; `None` if none is of use."""
+        if not any(feature.is_learned_from for feature in self.features):
+            return None
+        try:
+            content: Floats = np.load(io.BytesIO(self.read(CONTENT)))
+        except (ValueError, EOFError) as error:
+            raise self.damaged(CONTENT, error) from None
+        return content if content.shape[1] else None
+
+    def nearest_in_content(self) -> sparse.csr_array:
+        """[all items, trained items] each item's cosines with the few trained items that it is most like."""
+        shape = len(self.full_vocabulary), self.manifest.items
+        if not self.features:
+            return sparse.csr_array(shape, dtype=np.float32)
+        edges = self._table([graph_name("similar", 0)])
+        row, column, value = (edges[name].to_numpy() for name in ("row", "column", "value"))
+        return sparse.csr_array((value, (row, column)), shape)
 
     def cases(self, part: Part, users: int | None = None) -> Cases:
         """The part's cases; with `users`, those of only enough shards to hold at least that many users."""

@@ -98,6 +98,10 @@ class Ragged:
         """Without the -1s that stand for items outside the vocabulary."""
         return self.filter(self.values >= 0)
 
+    def below(self, limit: int) -> Self:
+        """With -1 in place of each value from `limit` on."""
+        return replace(self, values=np.where(self.values < limit, self.values, -1))
+
     def mapped(self, table: Ints) -> Self:
         """With each value `v` replaced by `table[v]`, such as its index in another vocabulary."""
         return replace(self, values=table[self.values])

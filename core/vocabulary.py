@@ -1,4 +1,4 @@
-"""The items that training saw: ids, metadata and popularity."""
+"""The items by their index: ids, labels and popularity."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,7 +23,8 @@ def recent_column(half_life: int) -> str:
 class Vocabulary:
     """Row `item_index` describes one item; the most frequent item comes first.
 
-    Columns: `item_id`, `title`, `category`, `count`, `users` and, with times, `recent_<n>d`.
+    Columns: `item_id`, `title`, `category`, `count`, `users` and, with times, `recent_<n>d`. New items,
+    which have no events, come last.
     """
 
     table: pa.Table
@@ -39,6 +40,19 @@ class Vocabulary:
     def counts(self) -> Ints:
         counts: Ints = self.table["count"].to_numpy()
         return counts
+
+    @cached_property
+    def trained(self) -> int:
+        """How many items have events. The others are new."""
+        return int(np.count_nonzero(self.counts))
+
+    def followed_by(self, new: pa.Table) -> Vocabulary:
+        """With the `item_id`, `title` and `category` of new items after these, and zeros for their counts."""
+        zeros = {
+            field.name: pa.repeat(pa.scalar(0, field.type), len(new)) for field in list(self.table.schema)[3:]
+        }
+        rows = pa.table(dict(zip(new.column_names, new.columns, strict=True)) | zeros, self.table.schema)
+        return Vocabulary(pa.concat_tables([self.table, rows]).combine_chunks())
 
     @property
     def half_lives(self) -> list[int]:

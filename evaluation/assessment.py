@@ -118,7 +118,7 @@ class Assessor:
             overall[f"recall_{name}@{k}"] = mean(scorer.by_case(ranks, [k], counted)[f"recall@{k}"])
         overall["ceiling"] = mean(cases.targets.known().lengths / cases.targets.lengths)
         if self.among is None:
-            overall |= list_metrics(items[:, :k], cases.shares, self.dataset.vocabulary, self._bootstrap)
+            overall |= list_metrics(items[:, :k], cases.shares, self.dataset.full_vocabulary, self._bootstrap)
 
         estimates = {OVERALL: _defined(overall)}
         for group, counted in self._groups.items():

@@ -32,7 +32,7 @@ _LARGEST_WEIGHT = 1e3
 _TOLERANCE = 1e-4
 """The search ends after a round that improves the objective by less than this share."""
 
-_WEIGHT_GRID = {term.weight: term.grid for term in TERMS}
+_WEIGHT_GRID = {term.weight: term.grid for term in TERMS if term.grid}
 _NEIGHBOUR_GRID = {"decay": (0.35, 0.5, 0.65, 0.8, 0.9, 0.97), "discount": (0.0, 0.2, 0.4, 0.6)}
 _MODEL_WEIGHTS = (0.25, 0.5, 0.7, 1.4, 2.0)
 _NEGATIVE_REPEAT_WEIGHTS = (-4.0, -2.0, -1.0, -0.5)
@@ -77,7 +77,7 @@ def objective(metrics: Mapping[str, float]) -> float:
 
 
 class Tuner:
-    """Chooses blends on a sample of a dataset's validation cases.
+    """Chooses blends on a sample of a dataset's validation cases, for the trained items alone.
 
     Args:
         catalogue: The dataset's items and graphs.
@@ -86,9 +86,10 @@ class Tuner:
     """
 
     def __init__(self, catalogue: Catalogue, dataset: Dataset, keep_seen: bool | None = None) -> None:
-        self.catalogue = catalogue
-        count = min(max(_SCORE_BUDGET // len(catalogue), _FEWEST_CASES), _MOST_CASES)
-        self.cases = dataset.cases("valid", count).with_history().sample(count)
+        self.full_catalogue, self.catalogue = catalogue, catalogue.without_new_items
+        count = min(max(_SCORE_BUDGET // len(self.catalogue), _FEWEST_CASES), _MOST_CASES)
+        self.full_cases = dataset.cases("valid", count).with_history().sample(count)
+        self.cases = self.full_cases.within(len(self.catalogue))
         self._histories = self.cases.histories.known()
         if keep_seen is None:
             self._keep_seen_choices = [False, True] if self._has_repeats else [False]

@@ -119,9 +119,9 @@ def _not_clearly_worse(rival: str, metric: str, gain: Figure, theirs: float, use
 
 def spread_of_vectors(candidate: Retriever) -> Check | None:
     """Fails if training has collapsed the item vectors into one direction."""
-    if not candidate.model or len(candidate.catalogue) <= _LIST_LENGTH:
+    if not candidate.model or candidate.catalogue.vocabulary.trained <= _LIST_LENGTH:
         return None
-    vectors = candidate.model.item_vectors[:, :-1]
+    vectors = candidate.model.item_vectors[: candidate.catalogue.vocabulary.trained, :-1]
     directions = vectors[:: 1 + len(vectors) // 10_000]
     directions = directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-12)
     spread = float(directions.var(axis=0).sum())
@@ -135,6 +135,7 @@ def same_pairs(candidate: Catalogue, live: Catalogue) -> Check:
     This catches a log whose item ids are scrambled. Comparing recall would not, because both models score
     equally badly on such a log.
     """
+    candidate, live = candidate.without_new_items, live.without_new_items
     to_candidate = _indices(live.vocabulary, candidate.vocabulary)
     frequent = np.flatnonzero(to_candidate[:-1] >= 0)[:_FREQUENT_ITEMS]
     before = _nearest(live, frequent, 1).mapped(to_candidate).known()

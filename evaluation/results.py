@@ -9,6 +9,7 @@ HEADLINE = "recall@50"
 SLICE_TITLES = {
     "popularity": "By the target's popularity in training",
     "history": "By the history's length",
+    "items": "By whether the target had events in training",
     "shift": "By the share z of a user's events used as history",
     "age": "By time since the last training event",
 }

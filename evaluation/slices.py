@@ -15,11 +15,16 @@ _HOUR = 3_600 * 10**9
 
 
 def slices_of(cases: Cases, dataset: Dataset) -> dict[str, Groups]:
-    case = cases.targets.rows
+    case, targets, trained = cases.targets.rows, cases.targets.values, dataset.manifest.items
     slices = {
-        "popularity": _by_popularity(cases.targets.values, dataset.vocabulary.counts),
+        "popularity": _by_popularity(np.where(targets < trained, targets, -1), dataset.vocabulary.counts),
         "history": _by_history(cases.histories.lengths[case]),
     }
+    if (targets >= trained).any():
+        slices["items"] = {
+            "trained items": (targets >= 0) & (targets < trained),
+            "new items": targets >= trained,
+        }
     if cases.percent is not None:
         slices["shift"] = _by_percent(cases.percent[case])
     through = dataset.manifest.trained_through
@@ -29,7 +34,7 @@ def slices_of(cases: Cases, dataset: Dataset) -> dict[str, Groups]:
 
 
 def repeats(cases: Cases) -> Bools:
-    """Which targets are in their case's history. An item that training never saw is counted as new."""
+    """Which targets are in their case's history. One outside the catalogue counts as new to the user."""
     targets, histories = cases.targets, cases.histories.known()
     return np.isin((targets.rows << 32) + targets.values, (histories.rows << 32) + histories.values)
 

@@ -33,10 +33,17 @@ class SmoothObjective:
         listed = (items >= 0).sum(axis=1, keepdims=True)
         self._spread_columns = -1 - listed // np.array([32, 3])
 
-    def __call__(self, scores: Floats) -> float:
-        """`scores` is [cases, m], with -inf for padding. Their scale makes no difference."""
+    def spreads(self, scores: Floats) -> Floats:
         high, low = np.take_along_axis(np.sort(scores), self._spread_columns, 1).T
-        temperature = (_TEMPERATURE * (high - low) + 1e-9)[self._case, None]
+        return np.asarray(high - low)
+
+    def __call__(self, scores: Floats, spreads: Floats | None = None) -> float:
+        """`scores` is [cases, m], with -inf for padding. Their scale makes no difference.
+
+        `spreads` [cases] keeps the smoothing fixed, for comparing scorings that change those.
+        """
+        spreads = self.spreads(scores) if spreads is None else spreads
+        temperature = (_TEMPERATURE * spreads + 1e-9)[self._case, None]
         leads = (scores[self._case] - scores[self._case, self._column, None]) / temperature
         # A soft rank: each candidate adds a sigmoid of its lead over the target. The target itself adds 0.5,
         # so the best possible rank is 1.

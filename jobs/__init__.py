@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .commands.serve import serve
     from .commands.train import train
     from .commands.tune import tune
+    from .commands.update import update
 
 __all__ = [
     "UserError",
@@ -34,6 +35,7 @@ __all__ = [
     "serve",
     "train",
     "tune",
+    "update",
 ]
 
 

@@ -20,6 +20,7 @@ from .layers.precision import operand_type
 from .layers.softmax import SoftmaxBatch, sampled_softmax
 from .model_config import ExamplesConfig, LogSize, ModelConfig, Preset, WindowConfig
 from .training.callbacks import KeepEncoderCurrent
+from .training.content import ContentPart, ItemContent
 from .training.graph_start import beside_neighbours, smoothed
 from .training.row_optimizers import ROW_OPTIMIZERS
 
@@ -72,6 +73,8 @@ class RetrievalModel(keras.Model):
         )
         self.earlier_steps = 0
         """The steps of the run that this one was warm-started from."""
+        self.content: ContentPart | None = None
+        """Trains the item tower on the items' content, if the data has any."""
         self._create_weights()
         self.term_means = [keras.metrics.Mean(name=term) for term in self.term_names]
         self.recall = keras.metrics.Mean(name=f"recall_at_{_RECALL_CUTOFF}")
@@ -130,6 +133,19 @@ class RetrievalModel(keras.Model):
 
     # Training
 
+    def resume_steps(self) -> None:
+        """Must come before `train_step`. With content, the item towers are then of use to nothing else."""
+        for part in self.parts():
+            if part.content:
+                part.content.unfold()
+
+    def pause_steps(self) -> None:
+        """Makes `encoder` ready to be validated or saved."""
+        for part in self.parts():
+            if part.content:
+                part.content.fold()
+        self.refresh_encoder()
+
     def train_step(self, batch: Any) -> dict[str, tf.Tensor]:
         terms, gradients = self.backpropagate(batch)
         self.optimizer.apply(gradients, self.dense_weights)
@@ -139,20 +155,23 @@ class RetrievalModel(keras.Model):
 
     def backpropagate(self, batch: Any) -> tuple[dict[str, tf.Tensor], list[tf.Tensor]]:
         """Updates the batch's item rows. Returns the loss's terms, and the gradients of `dense_weights`."""
-        tower = self.trained_encoder.item_tower
+        tower, content = self.trained_encoder.item_tower, self.content
         items = tower.copy_rows(batch.rows)
         with tf.GradientTape() as tape:
             tape.watch([items.embeddings, items.bias])
-            loss = self.compute_loss(batch, items)
+            loss = self.compute_loss(batch, content.added_to(items, batch.rows) if content else items)
             terms = loss if isinstance(loss, dict) else {"loss": loss}
             terms["loss"] = sum(self.trained_encoder.losses, terms["loss"])
 
-        sources = [items.embeddings, items.bias, *(weight.value for weight in self.dense_weights)]
+        weights = [*self.dense_weights, *(content.projections[:1] if content else [])]
+        sources = [items.embeddings, items.bias, *(weight.value for weight in weights)]
         gradients = tape.gradient(terms["loss"], sources, unconnected_gradients="zero")
         for_embeddings, for_bias, *for_weights = map(tf.convert_to_tensor, gradients)
         if tower.trainable:
             self.embedding_optimizer.apply(tower.embeddings, batch.rows, for_embeddings)
             self.bias_optimizer.apply(tower.item_bias, batch.rows, for_bias)
+        if content:
+            content.apply(for_weights.pop())
         return terms, for_weights
 
     def softmax_loss(
@@ -168,10 +187,24 @@ class RetrievalModel(keras.Model):
     def prepare_for(self, data: TrainingData) -> BatchSource:
         """Adapts the model to `data` and makes the optimiser's state. Returns the sampler of batches."""
         sampler = self.adapt(data)
+        self._take_content(data)
         self.train_function = None  # Retrace: the old graph may hold tensors from an earlier `adapt`.
         if not self.optimizer.built:
             self.optimizer.build(self.dense_weights)
         return sampler
+
+    def _take_content(self, data: TrainingData) -> None:
+        vectors = data.content()
+        content = None if vectors is None else ItemContent.of(vectors, data.item_events)
+        for number, part in enumerate(self.parts()):
+            if part.content:
+                part.content.fold()
+            towers = [encoder.item_tower for encoder in part.encoders]
+            part.content = (
+                ContentPart(content, towers, part.settings, number)
+                if content and towers[0].trainable
+                else None
+            )
 
     def batches(self, data: Trainable) -> tf.data.Dataset:
         """Prepares the model for `data`, and returns the endless stream of batches from its next step on."""

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from shortlist.core.arrays import Floats, Ints
+from shortlist.core.arrays import Bools, Floats, Ints
 
 from .recommenders import brute_force
 
@@ -17,6 +17,6 @@ class BruteForceIndex:
         self._layer = brute_force().index(tf.constant(vectors))
         self._rows = max(16, _SCORES_AT_ONCE // len(vectors))
 
-    def search(self, queries: Floats, k: int) -> Ints:
+    def search(self, queries: Floats, k: int, allowed: Bools | None = None) -> Ints:
         starts = range(0, len(queries), self._rows)
         return np.concatenate([self._layer(queries[at : at + self._rows], k=k)[1].numpy() for at in starts])

@@ -1,6 +1,7 @@
 """The SavedModel: item ids in, interest vectors out, in stock ops that TF Serving runs."""
 
 import shutil
+import tempfile
 from pathlib import Path
 
 import keras
@@ -9,6 +10,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from shortlist.core.environment import tensorflow_files
+from shortlist.core.items import STAND_IN_DELIMITER, STAND_INS, stand_in_lines
 from shortlist.core.vocabulary import Vocabulary
 
 from .encoder import ServedEncoder
@@ -24,7 +26,8 @@ def write_saved_model(
 
     Its input `item_ids` [B, L], oldest first, gives `interests` [B, c, d + 1], `known` [B] and `fingerprint`
     [B]. The length is fixed because TF Serving pads a batch by repeating a tensor's first element. An
-    unknown id, such as the padding "", is ignored wherever it stands.
+    unknown id, such as the padding "", is ignored wherever it stands. The ids of new items are in an asset
+    file, so that they can be replaced without TensorFlow. It is written with none.
 
     Args:
         encoder: A trained encoder, or a folder into which this function has already written one.
@@ -35,13 +38,26 @@ def write_saved_model(
     if isinstance(encoder, Path):
         shutil.copytree(encoder, folder, dirs_exist_ok=True)
         return
+    with tempfile.TemporaryDirectory() as scratch, tensorflow_files():
+        (stand_ins := Path(scratch, STAND_INS)).write_bytes(stand_in_lines())
+        _archive(encoder, vocabulary, stand_ins, fingerprint).write_out(str(folder), verbose=False)
+        _write_warm_up(encoder.history_length, vocabulary, folder / EXTRAS)
+
+
+def _archive(
+    encoder: ServedEncoder, vocabulary: Vocabulary, stand_ins: Path, fingerprint: int
+) -> keras.export.ExportArchive:
     item_ids = tf.constant(vocabulary.item_ids.to_pylist())
     table = tf.lookup.StaticHashTable(
         tf.lookup.KeyValueTensorInitializer(item_ids, tf.range(len(vocabulary))), -1
     )
+    lines = tf.lookup.TextFileInitializer(
+        str(stand_ins), tf.string, 0, tf.int64, 1, delimiter=STAND_IN_DELIMITER
+    )
+    new_items = tf.lookup.StaticHashTable(lines, -1)
 
     def serve(item_ids: tf.Tensor) -> dict[str, tf.Tensor]:
-        history = table.lookup(item_ids)
+        history = tf.maximum(table.lookup(item_ids), tf.cast(new_items.lookup(item_ids), tf.int32))
         return {
             "interests": encoder.serve(history),
             "known": tf.math.count_nonzero(history >= 0, 1, dtype=tf.int32),
@@ -52,11 +68,10 @@ def write_saved_model(
     archive = keras.export.ExportArchive()
     archive.track(encoder)
     archive.track(table)
+    archive.track(new_items)
     signature = [tf.TensorSpec([None, encoder.history_length], tf.string, name="item_ids")]
     archive.add_endpoint("serving_default", serve, signature)
-    with tensorflow_files():
-        archive.write_out(str(folder), verbose=False)
-        _write_warm_up(encoder.history_length, vocabulary, folder / EXTRAS)
+    return archive
 
 
 def _write_warm_up(history: int, vocabulary: Vocabulary, folder: Path) -> None:

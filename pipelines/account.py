@@ -1,26 +1,21 @@
 """The summary that `prepare` logs of how it read the input."""
 
 import logging
+from collections.abc import Iterable, Mapping, Sequence
 
+from shortlist.core.dataset import DatasetManifest
+from shortlist.core.items import Feature
 from shortlist.core.times import format_time
 
-from .readers.tables import Table
 from .stages.ingest import Log, describe_dropped
 
 logger = logging.getLogger(__name__)
 
-_FEW_LABELS = 0.5
+_FEW_DESCRIBED = 0.5
 
 
-def log_account(log: Log, items: Table | None, labelled: int, catalogue: int) -> None:
-    """Logs the columns that were read, the time range, the rows set aside and how many items have a label.
-
-    Args:
-        log: The events, after every filter.
-        items: The item file, if there is one.
-        labelled: How many items of the dataset have a title or a category.
-        catalogue: How many items the dataset has.
-    """
+def log_account(log: Log) -> None:
+    """Logs the columns that were read, the time range and the rows that were set aside."""
     logger.info("Columns: %s", "; in other files, ".join(log.columns))
     if log.time_range:
         logger.info("Times read: %s to %s", *map(format_time, log.time_range))
@@ -32,10 +27,39 @@ def log_account(log: Log, items: Table | None, labelled: int, catalogue: int) ->
         logger.warning("%s. Set aside: %s", rows, describe_dropped(log.dropped))
     else:
         logger.info(rows)
-    if items:
-        columns = ", ".join(f"{role} = {name}" for role, name in items.names.items())
-        logger.log(
-            logging.WARNING if labelled < _FEW_LABELS * catalogue else logging.INFO,
-            f"Labels: {labelled:,} of {catalogue:,} items ({labelled / max(catalogue, 1):.0%}) have one "
-            f"in {items.path} ({columns})",
-        )
+
+
+def log_items(
+    path: str, dataset: DatasetManifest, roles: Mapping[str, str], of_events: Sequence[str]
+) -> None:
+    """Logs what was taken from the item file.
+
+    Args:
+        path: The file.
+        dataset: What was made with it.
+        roles: The columns of the id, the title and the category.
+        of_events: If the file is a log, the columns that were left out because they are not the item's.
+    """
+    assert dataset.item_file
+    described, new, features = (
+        dataset.item_file.described,
+        dataset.item_file.new_items,
+        dataset.item_file.features,
+    )
+    columns = ", ".join(f"{role} = {name}" for role, name in roles.items())
+    logger.log(
+        logging.WARNING if described < _FEW_DESCRIBED * dataset.items else logging.INFO,
+        f"Items: {described:,} of {dataset.items:,} items ({described / dataset.items:.0%}) are in {path} "
+        f"({columns}), which adds {new:,} with no events",
+    )
+    if "title" not in roles:
+        logger.info("No column has a usual name for a title; --title-col names one")
+    if of_events:
+        logger.info("Left out, since they are of the user or the event: %s", ", ".join(of_events))
+    logger.info("Features: %s", _named(feature for feature in features if feature.is_learned_from) or "none")
+    if idle := _named(feature for feature in features if not feature.is_learned_from):
+        logger.info("Only for placing new items, since the log shows no sign that they matter: %s", idle)
+
+
+def _named(features: Iterable[Feature]) -> str:
+    return ", ".join(f"{feature.column} as {feature.kind}" for feature in features)

@@ -20,6 +20,7 @@ _KIND = "dataset"
 is_dataset_file = re.compile(
     r"shortlist-train\.tfrecord-\d+-of-\d+|(cases|graph)-[a-z-]+-\d{5,}\.parquet"
     r"|vocabulary\.parquet|dataset_info\.json|features\.json"
+    r"|new_items\.parquet|content\.npy|attributes\.arrow|item_file\.json|text_vectors\.arrow"
 ).fullmatch
 
 

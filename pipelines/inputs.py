@@ -11,6 +11,7 @@ import pyarrow as pa
 from shortlist.core.manifest import digest
 
 from . import files
+from .content.text_encoder import check_encoder, identity
 from .drop_lists import DropList, Erasures, read_drop_lists
 from .memory import table_named
 from .options import PrepareOptions
@@ -56,6 +57,9 @@ class Inputs:
             path for path in files.match(patterns, output, order=str) if os.path.realpath(path) in listed
         ]
         contents = [[_content(path) for path in group] for group in (alphabetical, item_files)]
+        if options.text_encoder:
+            check_encoder(options.text_encoder)
+            contents.append([identity(options.text_encoder)])
         return cls(
             sources, digest(contents, users.identity, items.identity, simulated), (users, items), simulated
         )

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Sequence
 from datetime import date
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, Self, TypedDict
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
+from shortlist.core.errors import UserError
 from shortlist.core.manifest import Record
 
 from .memory import DataFrame, TableName, is_frame
@@ -83,9 +84,11 @@ class LogOptions(Record):
 
 
 class PrepareOptions(LogOptions):
-    """How to read a log, label its items and split it."""
+    """How to read a log, describe its items and split it."""
 
-    items: PathOrTable = Field(None, description="A file of item ids with titles, categories or both.")
+    items: PathOrTable = Field(
+        None, description="A file with a row for each item: its id, title, category and any other columns."
+    )
     item_columns: Names = Field(
         None, description="For an item file with no header, such as item,title,category."
     )
@@ -94,6 +97,14 @@ class PrepareOptions(LogOptions):
     )
     category_col: str | None = Field(
         None, description="The item file's column of categories, if its name is unusual."
+    )
+    feature_cols: Names = Field(
+        None,
+        description="The item file's columns to learn from, or 'none'. By default, all but ids and dates.",
+    )
+    text_encoder: Text = Field(
+        None,
+        description="A pretrained sentence encoder for the items' text: a Hugging Face name or a folder.",
     )
     min_item_events: int = Field(1, ge=1, description="Drop the items with fewer events.")
     min_user_events: int = Field(1, ge=1, description="Then drop the users with fewer events.")
@@ -104,12 +115,21 @@ class PrepareOptions(LogOptions):
     )
     split_seed: int = Field(0, ge=0, description="Changes which users validate and test.")
 
+    @model_validator(mode="after")
+    def _check_item_options(self) -> Self:
+        if not self.items and (self.feature_cols or self.text_encoder):
+            raise UserError(
+                "--feature-cols and --text-encoder are about an item file; name one with --items."
+            )
+        return self
+
     def without_paths(self) -> dict[str, object]:
         """The options for a digest, without the paths of files.
 
-        Three options are included only when they are set, so that digests stored without them still match.
+        Some options are included only when they are set, so that digests stored without them still match.
         """
-        unset = {name for name in ("encoding", "title_col", "category_col") if getattr(self, name) is None}
+        optional = "encoding", "title_col", "category_col", "feature_cols", "text_encoder"
+        unset = {name for name in optional if getattr(self, name) is None}
         return self.model_dump(exclude={"items", "drop_users", "drop_items", *unset})
 
 
@@ -140,6 +160,8 @@ class PrepareArguments(LogArguments, total=False):
     item_columns: str | Sequence[str] | None
     title_col: str | None
     category_col: str | None
+    feature_cols: str | Sequence[str] | None
+    text_encoder: str | os.PathLike[str] | None
     min_item_events: int
     min_user_events: int
     split: SplitName

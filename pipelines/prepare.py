@@ -6,18 +6,22 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from shortlist.core.dataset import VOCABULARY, DatasetManifest, Shard
+import pyarrow as pa
+
+from shortlist.core.dataset import VOCABULARY, DatasetManifest, ItemFileSummary, Shard
 from shortlist.core.errors import TooFewEvents, UserError
 from shortlist.core.times import format_time
 
 from . import files
-from .account import log_account
+from .account import log_account, log_items
 from .dataset_folder import dataset_draft, fingerprint, intact, is_dataset_file
 from .inputs import Inputs
 from .options import PrepareOptions
+from .readers.item_rows import read_items
 from .readers.items import open_item_file, with_ids_of_log
 from .readers.times import EARLY, parse_time
 from .runner import Passes
+from .stages.catalogue import CatalogueStage
 from .stages.cleaning.rules import clean
 from .stages.cleaning.survey import Survey
 from .stages.counts import count_partition, find_present, write_vocabulary
@@ -31,8 +35,8 @@ logger = logging.getLogger(__name__)
 
 MIN_SCORED_USERS = 500
 """`auto` does not split by time where that would leave fewer users to score."""
-_CLEANING_VERSION = 1
-"""Part of a dataset's recipe, so that one made under other cleaning rules is not reused."""
+_RULES_VERSION = 2
+"""Part of a dataset's recipe, so that one made under other rules of cleaning or content is not reused."""
 
 type Summaries = list[dict[str, Any]]
 
@@ -49,7 +53,13 @@ class NewEvents:
 
 def read_log(passes: Passes, inputs: Inputs, options: PrepareOptions) -> tuple[Log, Survey]:
     """Reads, sorts and cleans the log into `passes.work`. Any number of datasets can be built from it."""
-    log = without_listed(passes, ingest(passes, inputs.sources, options), inputs.drop_lists)
+    log = ingest(passes, inputs.sources, options)
+
+    def ids_of_item_file() -> pa.Array:
+        items = with_ids_of_log(open_item_file(options), log.item_column, log.first_item_ids)
+        return read_items(items, options)[0].ids
+
+    log = without_listed(passes, log, inputs.drop_lists, ids_of_item_file if options.items else None)
     return clean(passes, log, options)
 
 
@@ -63,6 +73,7 @@ def build_dataset(
     min_targets: int = 0,
     new_events: NewEvents | None = None,
     with_account: bool = True,
+    earlier: Sequence[str] = (),
 ) -> DatasetManifest:
     """Builds the dataset in `out`, unless the one there was made from the same inputs and options.
 
@@ -75,11 +86,12 @@ def build_dataset(
         min_targets: The fewest training targets that the caller can use.
         new_events: Restricts which events are held out.
         with_account: Whether to log what was read and set aside.
+        earlier: Datasets and releases whose encoded texts may be reused, as those in `out` are.
 
     Raises:
         TooFewEvents: If the split leaves too little to train or to test on.
     """
-    out, recipe = files.absolute(out), inputs.recipe(options, new_events, _CLEANING_VERSION)
+    out, recipe = files.absolute(out), inputs.recipe(options, new_events, _RULES_VERSION)
     items = open_item_file(options) if options.items else None
     with dataset_draft(out) as draft:
         stored = intact(out, recipe)
@@ -91,14 +103,21 @@ def build_dataset(
         rule, reason, summaries = _choose_split(passes, log, options, new_events)
         _check_enough(log, rule, summaries, min_targets, new_events.test_users if new_events else 1)
 
-        items = items and with_ids_of_log(items, log.item_column, log.first_item_ids)
-        write = partial(write_vocabulary, items=items, path=f"{folder}/{VOCABULARY}")
+        catalogue = None
+        if items:
+            items = with_ids_of_log(items, log.item_column, log.first_item_ids)
+            is_the_log = items.source.path in inputs.sources
+            catalogue = CatalogueStage(items, options, inputs.drop_lists[1], is_the_log, folder, passes.work)
+        write = partial(write_vocabulary, catalogue=catalogue, path=f"{folder}/{VOCABULARY}")
         [vocabulary] = passes.map("vocabulary", [summaries], write)
-        if items and not vocabulary["described"]:
-            raise UserError(f"{options.items} describes none of the log's items; check its id column.")
 
         write_shard = partial(
-            write_partition, rule=rule, shards=len(log.partitions), folder=folder, work=passes.work
+            write_partition,
+            rule=rule,
+            shards=len(log.partitions),
+            folder=folder,
+            work=passes.work,
+            has_new_items=bool(vocabulary.get("new_items")),
         )
         written = passes.map("records", list(enumerate(log.partitions)), write_shard)
         shards = [Shard(**result["shard"]) for result in written]
@@ -108,7 +127,16 @@ def build_dataset(
         spills = [result["spill"] for result in written]
         passes.map("graphs", list(enumerate(ranges)), partial(write_graphs, spills=spills, folder=folder))
 
+        item_file = None
+        if catalogue:
+            describe = partial(catalogue.describe, graph_shards=len(ranges), earlier=[out, *earlier])
+            [features] = passes.map("content", [vocabulary], describe)
+            item_file = ItemFileSummary(
+                described=vocabulary["described"], new_items=vocabulary["new_items"], features=features
+            )
+
         manifest = DatasetManifest(
+            format_version=2 if item_file else 1,
             fingerprint=fingerprint(folder),
             recipe=recipe,
             sources=list(inputs.sources),
@@ -120,6 +148,7 @@ def build_dataset(
             dropped=log.dropped,
             users=sum(_each(summaries, "users")),
             items=vocabulary["items"],
+            item_file=item_file,
             scored_users={"valid": sum(_each(summaries, "valid")), "test": sum(_each(summaries, "test"))},
             trained_through=max(_each(summaries, "latest")) if log.timed else None,
             held_out_from=min(_each(summaries, "held_out_from"), default=None) if log.timed else None,
@@ -132,7 +161,9 @@ def build_dataset(
             logger.warning(
                 "Read as Unix times, the events predate 1973; their order is kept, but not their age"
             )
-        log_account(log, items, labelled=vocabulary["described"], catalogue=vocabulary["items"])
+        log_account(log)
+        if item_file:
+            log_items(str(options.items), manifest, vocabulary["roles"], vocabulary["of_events"])
     logger.info(
         f"Prepared {log.kept:,} events of {manifest.users:,} users; {manifest.items:,} items in training. "
         f"Split: {rule.split} ({reason})"

@@ -1,11 +1,13 @@
 """A seeded, simulated shop log, of any size.
 
-Items lie on shelves, and come in styles. A shopper has two to four shelves of interest and one favourite
-style. Popularity is long-tailed over shelves and within them. Three things drift over the year: items
-are launched, shelves go in and out of season, and each shopper trades one interest for another.
+Items lie on shelves, and come in styles, each with its brands and its prices. A shopper has two to four
+shelves of interest and one favourite style. Popularity is long-tailed over shelves and within them. Three
+things drift over the year: items are launched, shelves go in and out of season, and each shopper trades one
+interest for another.
 """
 
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +30,13 @@ _PRODUCTS = {
     "Pets": ["dog lead", "cat tree", "pet bed", "food bowl"],
 }
 _STYLES = ["Classic", "Compact", "Deluxe", "Eco"]
+_STYLE_PRICES = [1.0, 0.7, 1.8, 1.2]
+_BRANDS = [
+    first + last
+    for first in ("Alder", "Birch", "Cedar", "Elm", "Hazel", "Rowan")
+    for last in ("field", "lite", "crest", "leaf")
+]
+_STORES = ["north", "south", "east", "west"]
 _COLOURS = ["red", "navy", "olive", "black", "cream", "teal", "amber", "grey", "plum", "white", "rust"]
 _SHELF_ITEMS = 60
 _AT_OPENING = 0.7
@@ -41,11 +50,12 @@ class Shop:
 
     Args:
         users: The number of shoppers.
-        items: The size of the catalogue.
+        items: The number of items on sale during the year.
         events: The number of rows in the log; at least one for each shopper.
         seed: The seed of every random choice.
         linked: The share of shoppers whose other interests follow from their first one during the first
             half of their events, and are independent afterwards. It gives the `ood` split a shift to test.
+        new_share: The item file adds this many items for each of those, which are new and have no events.
 
     Example:
         >>> events, items = Shop(users=100, items=60, events=1_500).write(Path("shop"))  # doctest: +SKIP
@@ -56,6 +66,7 @@ class Shop:
     events: int = 60_000
     seed: int = 0
     linked: float = 0.0
+    new_share: float = 0.05
 
     def __post_init__(self) -> None:
         if not (0 < self.users <= self.events and self.items > 0):
@@ -79,15 +90,30 @@ class Shop:
 
     def _catalogue(self) -> pa.Table:
         products = [(category, name) for category, names in _PRODUCTS.items() for name in names]
-        titles, categories = [], []
-        for item in range(self.items):
-            place, shelf = divmod(item, self._shelves)
-            category, name = products[shelf % len(products)]
-            style, colour = _STYLES[place % len(_STYLES)], _COLOURS[(place + shelf) % len(_COLOURS)]
-            titles.append(f"{style} {colour} {name} {100 * (shelf // len(products) + 1) + place}")
-            categories.append(category)
+        items = np.arange(self.items + int(self.new_share * self.items))
+        place, shelf = np.divmod(items, self._shelves)
+        product, style, colour = shelf % len(products), place % len(_STYLES), (place + shelf) % len(_COLOURS)
+        numbers = 100 * (shelf // len(products) + 1) + place
+        titles = [
+            f"{_STYLES[style[item]]} {_COLOURS[colour[item]]} {products[product[item]][1]} {numbers[item]}"
+            for item in items
+        ]
+        rng = np.random.default_rng([self.seed, len(items)])
+        # A brand makes one style, and each shelf has two brands of each.
+        brand = style + len(_STYLES) * (
+            (shelf + rng.integers(2, size=len(items))) % (len(_BRANDS) // len(_STYLES))
+        )
+        price = (8 + product * 7 % 60) * np.take(_STYLE_PRICES, style) * rng.lognormal(0, 0.25, len(items))
+        stocked = rng.random((len(items), len(_STORES))) < 0.6
         return pa.table(
-            {"item_id": _ids("sku-", np.arange(self.items)), "title": titles, "category": categories}
+            {
+                "item_id": _ids("sku-", items),
+                "title": titles,
+                "category": [products[each][0] for each in product],
+                "brand": np.take(_BRANDS, brand),
+                "price": (np.ceil(price) - 0.01).round(2),
+                "stores": ["|".join(compress(_STORES, row)) or None for row in stocked.tolist()],
+            }
         )
 
     def _events(self, first: int, end: int) -> dict[str, pa.Array | Ints]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -17,6 +17,9 @@ from .retrieval.blend import TERM_NAMES
 from .retrieval.filters import Allowed
 from .retrieval.interests import items_by_interest
 from .retrieval.kernels.ranking import SOURCES, Shortlists
+from .retrieval.retriever import Retriever
+from .rules.applying import AppliedRules, check_rules
+from .rules.fields import Rules
 
 MAX_N = 1_000
 MAX_IDS = 10_000
@@ -28,11 +31,8 @@ _DIVERSITY_POOL = 5
 Texts = Annotated[list[str], Field(max_length=MAX_IDS, fail_fast=True)]
 
 
-class Request(BaseModel):
+class Request(Rules):
     """What to list for one history."""
-
-    # Strict, because the number 7 could mean the id "007" or "7.0", and a guess would hide the mistake.
-    model_config = ConfigDict(extra="forbid", strict=True)
 
     history: Texts = Field(description="Item ids, oldest first.")
     n: int = Field(50, ge=1, le=MAX_N)
@@ -51,6 +51,11 @@ class Request(BaseModel):
     def depth(self) -> int:
         """How many items are retrieved: with `diversity`, more than are listed."""
         return self.n * (_DIVERSITY_POOL if self.diversity else 1)
+
+    @property
+    def work(self) -> int:
+        """About how many items its searches retrieve in all."""
+        return self.depth * (1 + len(self.boost or [])) * (2 if self.max_per else 1)
 
 
 class BatchRequest(BaseModel):
@@ -111,6 +116,8 @@ def check(release: Release, request: Request) -> None:
             "This release's items have no categories; leave out categories and diversity, "
             "or train again with an --items file that has them."
         )
+    if request.rules_key:
+        check_rules(release.attributes, request)
 
 
 def answer(release: Release, request: Request) -> Answer:
@@ -121,7 +128,7 @@ def answer(release: Release, request: Request) -> Answer:
         request: The history, the length of the list and any filters.
 
     Raises:
-        UserError: The request uses categories, and the release's items have none.
+        UserError: The request names a column that the release's items lack, or tests it with another type.
 
     Example:
         release = load_release("job/releases")
@@ -133,37 +140,46 @@ def answer(release: Release, request: Request) -> Answer:
 
 
 def answer_all(release: Release, requests: Sequence[Request]) -> list[Answer]:
-    """Answers in order. Requests with the same depth and filters share their encoder and index calls."""
-    groups = defaultdict(list)
+    """Answers in order. All share one call of the encoder, and those of equal depth and rules a search."""
+    vocabulary, retriever, default = release.vocabulary, release.retriever, release.retriever.blend.keep_seen
+    histories = [vocabulary.lookup(request.history) for request in requests]
+    exclude = Ragged.from_lists([vocabulary.lookup(request.exclude) for request in requests])
+    keep_seen = np.array(
+        [default if request.keep_seen is None else request.keep_seen for request in requests], bool
+    )
+    queries = retriever.encoded(retriever.queries(Histories.from_lists(histories), exclude, keep_seen))
+
+    groups, listed = defaultdict(list), dict[int, Sequence[Candidate]]()
     for at, request in enumerate(requests):
-        groups[request.depth, _as_set(request.categories), _as_set(request.allow)].append(at)
-
-    answers, vocabulary, default = {}, release.vocabulary, release.retriever.blend.keep_seen
-    for (depth, categories, allow), members in groups.items():
-        group = [requests[at] for at in members]
-        histories = [vocabulary.lookup(request.history) for request in group]
-        exclude = Ragged.from_lists([vocabulary.lookup(request.exclude) for request in group])
-        keep_seen = np.array(
-            [default if request.keep_seen is None else request.keep_seen for request in group]
+        groups[request.depth, _as_set(request.categories), _as_set(request.allow), request.rules_key].append(
+            at
         )
-        allowed = _allowed(release, categories, allow)
-        lists = release.retriever.retrieve(
-            Histories.from_lists(histories), depth, exclude, keep_seen, allowed
+    for (depth, categories, allow, _), members in groups.items():
+        rules = AppliedRules.of(
+            requests[members[0]], release.attributes, _allowed(release, categories, allow)
         )
-        explained = [history for history, request in zip(histories, group, strict=True) if request.explain]
-        interests = iter(_interests(release, explained) if explained else [])
-        for row, (at, history) in enumerate(zip(members, histories, strict=True)):
-            unknown = history.count(-1)
-            items = _candidates(release, lists, row, requests[at])
-            answers[at] = Answer(
-                items, release.number, unknown, "popular" if unknown == len(history) else None
-            )
-            if requests[at].explain:
-                answers[at] = ExplainedAnswer(**vars(answers[at]), interests=next(interests))
-    return [answers[at] for at in range(len(requests))]
+        lists = rules.retrieve(
+            retriever, queries if len(groups) == 1 else queries.take(np.array(members)), depth
+        )
+        listed |= {
+            at: _candidates(release, lists, row, requests[at], rules) for row, at in enumerate(members)
+        }
+
+    explained = [history for history, request in zip(histories, requests, strict=True) if request.explain]
+    interests, answers = iter(_interests(release, explained) if explained else []), []
+    for at, history in enumerate(histories):
+        unknown = history.count(-1)
+        answers.append(
+            Answer(listed[at], release.number, unknown, "popular" if unknown == len(history) else None)
+        )
+        if requests[at].explain:
+            answers[at] = ExplainedAnswer(**vars(answers[at]), interests=next(interests))
+    return answers
 
 
-def similar(release: Release, item_id: str, n: int = 50, explain: bool = False) -> Answer | None:
+def similar(
+    release: Release, item_id: str, n: int = 50, explain: bool = False, **rules: Any
+) -> Answer | None:
     """List the items most like one item, as `GET /v1/similar` does.
 
     Args:
@@ -171,23 +187,42 @@ def similar(release: Release, item_id: str, n: int = 50, explain: bool = False) 
         item_id: The item.
         n: How many items to list.
         explain: Add each item's title, category and the terms of its score.
+        **rules: `filter`, `boost` and `max_per`, as in a `Request`.
 
     Returns:
         The items with the nearest vectors or, for a counting baseline, the item's neighbours.
         `None` if the release does not know the item.
 
     Example:
-        if found := similar(load_release("job/releases"), "sku-3", n=5):
+        if found := similar(load_release("job/releases"), "sku-3", n=5, filter={"price": {"lte": 50}}):
             print([item.id for item in found.items])
     """
-    [item] = release.vocabulary.lookup([item_id])
-    if item < 0:
-        return None
-    lists = release.similar.retrieve(Histories.from_lists([[item]]), n, allowed=release.allowed)
-    lists.interest[:] = -1
-    return Answer(
-        _candidates(release, lists, 0, Request(history=[], n=n, explain=explain)), release.number, 0, None
+    return _related(
+        release, release.similar, Request.from_user(history=[item_id], n=n, explain=explain, **rules)
     )
+
+
+def bought_together(
+    release: Release, item_id: str, n: int = 50, explain: bool = False, **rules: Any
+) -> Answer | None:
+    """List the items that users had with one item, as `GET /v1/bought-together` does.
+
+    The arguments and the result are those of `similar`. Where the log has too few such items, popular ones
+    follow, with the source `popular`.
+    """
+    return _related(
+        release, release.together, Request.from_user(history=[item_id], n=n, explain=explain, **rules)
+    )
+
+
+def _related(release: Release, retriever: Retriever, request: Request) -> Answer | None:
+    check(release, request)
+    if (history := release.vocabulary.lookup(request.history)) == [-1]:
+        return None
+    rules = AppliedRules.of(request, release.attributes, release.allowed)
+    lists = rules.retrieve(retriever, retriever.queries(Histories.from_lists([history])), request.n)
+    lists.interest[:] = -1
+    return Answer(_candidates(release, lists, 0, request, rules), release.number, 0, None)
 
 
 def _interests(release: Release, histories: list[list[int]]) -> list[list[list[str]]]:
@@ -210,7 +245,9 @@ def _allowed(release: Release, categories: frozenset[str] | None, allow: frozens
     return Allowed(allowed.mask & named[:-1])
 
 
-def _candidates(release: Release, lists: Shortlists, row: int, request: Request) -> Sequence[Candidate]:
+def _candidates(
+    release: Release, lists: Shortlists, row: int, request: Request, rules: AppliedRules
+) -> Sequence[Candidate]:
     listed = np.flatnonzero(lists.item_index[row] >= 0)
     scores, penalty = lists.score[row, : len(listed)], np.zeros(len(listed), np.float32)
     if request.diversity:
@@ -227,6 +264,7 @@ def _candidates(release: Release, lists: Shortlists, row: int, request: Request)
     if not request.explain:
         return list(map(Candidate, *columns, strict=True))
     labels = (release.vocabulary.table[name].take(items).to_pylist() for name in ("title", "category"))
-    terms = np.column_stack([lists.terms[row, listed], 0 - penalty]).tolist()  # `-penalty` would print -0.0.
-    named = [dict(zip((*TERM_NAMES, "diversity"), parts, strict=True)) for parts in terms]
+    # Adding 0 turns -0.0 into 0.0.
+    terms = (np.column_stack([lists.terms[row, listed], rules.boost_of(items), -penalty]) + 0).tolist()
+    named = [dict(zip((*TERM_NAMES, "boost", "diversity"), parts, strict=True)) for parts in terms]
     return list(map(Explained, *columns, *labels, named, strict=True))

@@ -1,4 +1,4 @@
-"""Writing and opening one release, `RELEASES/<number>/`: a SavedModel, and the files that retrieval needs."""
+"""Opening one release, `RELEASES/<number>/`: a SavedModel, and the files that retrieval needs."""
 
 import logging
 import os
@@ -7,35 +7,31 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
-import pyarrow.parquet as pq
-from scipy import sparse
 
-from shortlist.core.arrays import Floats, Ints
-from shortlist.core.dataset import VOCABULARY
+from shortlist.core.arrays import Floats
 from shortlist.core.errors import UserError
 from shortlist.core.histories import Histories
 from shortlist.core.publishing import local_path
 from shortlist.core.vocabulary import Vocabulary
 
 from .categories import Categories
-from .index.choice import FLAT, IndexReport, choose_index
-from .index.faiss_index import FaissIndex, save_flat
+from .index.choice import FLAT
+from .index.faiss_index import FaissIndex
+from .release_files import INDEX, ITEM_VECTORS, read_array, read_attributes, read_catalogue
 from .release_store import ReleaseManifest, newest_first, no_release, verified
 from .retrieval.blend import Blend
-from .retrieval.catalogue import Catalogue
 from .retrieval.filters import Allowed
+from .retrieval.new_items import crowding, reading_new_items
 from .retrieval.retriever import Encoder, Model, Retriever
+from .rules.attributes import Attributes
 
 logger = logging.getLogger(__name__)
 
 ASSETS = Path(__file__).with_name("assets")
-_ITEM_VECTORS, _INDEX = "item_vectors.npy", "index.faiss"
-_NEIGHBOURS, _SUCCESSORS = (
-    [f"{graph}_{part}.npy" for part in ("counts", "items", "offsets")] for graph in ("neighbour", "successor")
-)
+_COSINE_PER_LOGIT = 0.2
+"""Converts a loss of score in a list to one of likeness, so that dead stock does not flood similar items."""
 
 type OpenEncoder = Callable[[Path, ReleaseManifest, Vocabulary], Encoder]
 
@@ -49,7 +45,10 @@ class Release:
     retriever: Retriever
     similar: Retriever
     """Given a history of one item, lists the items most like it."""
+    together: Retriever
+    """Given a history of one item, lists the items that users had next to it."""
     categories: Categories
+    attributes: Attributes
     allowed: Allowed
     """The items that are not blocked."""
 
@@ -78,36 +77,6 @@ class _ItemEncoder:
         return np.pad(self.item_vectors[histories.padded(1), :-1], [(0, 0), (0, 0), (0, 1)])
 
 
-def _save(path: Path, array: Floats | Ints) -> None:
-    with path.open("wb") as file:
-        # Given a real file, NumPy writes through C's buffer and misses a full disk at the last flush.
-        # So it is given only the `write` method.
-        np.lib.format.write_array(SimpleNamespace(write=file.write), array)
-
-
-def write_catalogue(folder: Path, catalogue: Catalogue) -> None:
-    pq.write_table(catalogue.vocabulary.table, folder / VOCABULARY)
-    for names, graph in (
-        (_NEIGHBOURS, catalogue.neighbour_counts),
-        (_SUCCESSORS, catalogue.successor_counts),
-    ):
-        arrays = graph.data, graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
-        for name, array in zip(names, arrays, strict=True):
-            _save(folder / name, array)
-
-
-def write_index(folder: Path, exact: Retriever, histories: Histories, recall_target: float) -> IndexReport:
-    """Writes the item vectors, and the index that `choose_index` picks on the sample `histories`."""
-    assert exact.model
-    _save(folder / _ITEM_VECTORS, exact.model.item_vectors)
-    index, report = choose_index(exact, histories, recall_target)
-    if index:
-        index.save(folder / _INDEX)
-    else:
-        save_flat(exact.index_vectors(), folder / _INDEX)
-    return report
-
-
 def require_tensorflow() -> None:
     if not find_spec("tensorflow"):
         raise UserError("TensorFlow is not installed here; install it, or serve with --tf-serving.")
@@ -125,25 +94,25 @@ def open_release(
     folder: Path, manifest: ReleaseManifest, open_encoder: OpenEncoder = in_process, blend: bool = True
 ) -> Release:
     """Opens a verified release. Its large arrays are memory-mapped, so that all workers share one copy."""
-    vocabulary = Vocabulary(pq.ParquetFile(folder / VOCABULARY).read())
-
-    def graph(names: list[str]) -> sparse.csr_array:
-        arrays = tuple(np.load(folder / name, mmap_mode="r") for name in names)
-        return sparse.csr_array(arrays, (len(vocabulary),) * 2)
-
-    catalogue = Catalogue(vocabulary, graph(_NEIGHBOURS), graph(_SUCCESSORS))
+    catalogue = read_catalogue(folder)
+    vocabulary, together = catalogue.vocabulary, Retriever(catalogue, Blend(neighbours=1.0, popularity=1e-4))
     if manifest.history and manifest.index:
-        encoder = open_encoder(folder, manifest, vocabulary)
-        vectors = np.asarray(np.load(folder / _ITEM_VECTORS, mmap_mode="r"))
-        index = FaissIndex.load(folder / _INDEX) if manifest.index.kind != FLAT else None
+        encoder = reading_new_items(open_encoder(folder, manifest, vocabulary), catalogue)
+        vectors = read_array(folder / ITEM_VECTORS)
+        index = FaissIndex.load(folder / INDEX) if manifest.index.kind != FLAT else None
         chosen, searched = (manifest.blend, index) if blend else (manifest.blend.model_alone(), None)
         retriever = Retriever(catalogue, chosen, Model(encoder, vectors, searched))
-        similar = Retriever(catalogue, Blend(), Model(_ItemEncoder(vectors), vectors, index))
+        likeness = Blend(new_items=-_COSINE_PER_LOGIT * crowding(vocabulary))
+        similar = Retriever(catalogue, likeness, Model(_ItemEncoder(vectors), vectors, index))
     else:
-        retriever = Retriever(catalogue, manifest.blend)
-        similar = Retriever(catalogue, Blend(neighbours=1.0, popularity=1e-4))
-    categories = Categories(vocabulary.table["category"])
-    return Release(int(folder.name), manifest, retriever, similar, categories, catalogue.everything)
+        retriever, similar = Retriever(catalogue, manifest.blend), together
+    categories, attributes = (
+        Categories(vocabulary.table["category"]),
+        Attributes(read_attributes(folder, vocabulary)),
+    )
+    return Release(
+        int(folder.name), manifest, retriever, similar, together, categories, attributes, catalogue.everything
+    )
 
 
 def live_release(releases: Path) -> tuple[Path, ReleaseManifest]:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import Field
+
 from shortlist.core.drafts import new_draft
 from shortlist.core.errors import UserError
 from shortlist.core.manifest import MANIFEST, Manifest, Record
@@ -37,6 +39,10 @@ class Origin(Record):
 
 
 class ReleaseManifest(Manifest):
+    """Format 2 adds an item file's new items and attributes. A release without one is written as format 1."""
+
+    newest_format = 2
+
     kind: str = "release"
     model: str
     blend: Blend
@@ -56,6 +62,8 @@ class ReleaseManifest(Manifest):
     origin: Origin | None = None
     copy_of: int | None = None
     """The release that a rollback published again as this one."""
+    update_of: int | None = Field(None, exclude_if=lambda number: number is None)
+    """The release that `shortlist update` gave another item file, to make this one."""
     checksums: dict[str, str] = {}  # noqa: RUF012  (Pydantic copies defaults)
 
 
@@ -107,6 +115,15 @@ def verified(folder: Path) -> ReleaseManifest:
     return manifest
 
 
+def is_update(folder: Path) -> bool:
+    """Whether `shortlist update` published this release."""
+    try:
+        manifest = ReleaseManifest.load(folder)
+    except UserError:
+        return False
+    return bool(manifest.update_of and not manifest.copy_of)
+
+
 def older_than_newest(releases: Path, keep: int) -> list[Path]:
     """The releases that come before the newest `keep` sound ones."""
     folders = newest_first(releases)[::-1]
@@ -117,12 +134,21 @@ def older_than_newest(releases: Path, keep: int) -> list[Path]:
     return [] if keep else [folder for folder in folders if ReleaseManifest.marks(folder)]
 
 
-def publish(releases: Path, write: Callable[[Path], ReleaseManifest], via: str | None = None) -> Path:
-    """Lets `write` fill a draft, which is named `via` if given, and publishes it under the next number."""
+def publish(
+    releases: Path,
+    write: Callable[[Path], ReleaseManifest],
+    via: str | None = None,
+    before_publishing: Callable[[], None] = lambda: None,
+) -> Path:
+    """Lets `write` fill a draft, which is named `via` if given, and publishes it under the next number.
+
+    `before_publishing` is called at the last moment, and may raise to prevent it.
+    """
     check_output(releases)
     with new_draft(str(releases), via) as draft:
         folder = Path(draft.folder)
         manifest = write(folder).model_copy(update={"checksums": _checksums(folder)})
+        before_publishing()
         # Another export may take a number in the meantime.
         free_numbers = itertools.count(max(numbers(releases), default=0) + 1)
         return releases / draft.publish_new(manifest, map(str, free_numbers))

@@ -24,7 +24,7 @@ _METRICS = {
     "mrr@50": "One over the rank of the first hit",
     "recall_new@50": "Recall of items that were new to the user",
     "recall_repeats@50": "Recall of items that the user already had",
-    "ceiling": "Share of the next items that training saw: the highest possible recall",
+    "ceiling": "Share of the next items that the catalogue has: the highest possible recall",
     "coverage@50": "Share of the catalogue that is in anyone's list",
     "gini@50": "Concentration of the lists: 0 if all items are listed equally often",
     "popularity@50": "Training events of a listed item, on average",
@@ -51,7 +51,7 @@ def _samples(retriever: Retriever, cases: Cases, window: int) -> list[dict[str, 
     def named(items: Sequence[int] | Ints) -> list[str]:
         rows = (table.slice(item, 1).to_pylist()[0] if item >= 0 else None for item in items)
         return [
-            (row["title"] or row["item_id"]) if row else "(an item that training never saw)" for row in rows
+            (row["title"] or row["item_id"]) if row else "(an item that the catalogue lacks)" for row in rows
         ]
 
     samples, behind = [], items_by_interest(retriever, cases.histories, window)

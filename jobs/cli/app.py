@@ -13,6 +13,7 @@ from shortlist.jobs.commands.serve import TOKEN, default_workers
 from shortlist.jobs.workflow.job_folder import KEEP_RELEASES
 from shortlist.jobs.workflow.settings import parse_assignments
 from shortlist.serving.index.choice import RECALL_TARGET
+from shortlist.serving.rules.fields import Rules, rules_from_json
 
 from . import display
 from .logs import log_to_stderr
@@ -57,6 +58,8 @@ def _arguments(context: typer.Context) -> dict[str, Any]:
     arguments = {name: value for name, value in context.params.items() if name != "json"}
     if "settings" in arguments:
         arguments["settings"] = parse_assignments(arguments["settings"] or [])
+    if "max_per" in arguments:
+        arguments |= rules_from_json({name: arguments[name] for name in Rules.model_fields})
     for name in ("blend", "refit", "auth"):
         if f"no_{name}" in arguments:
             arguments[name] = not arguments.pop(f"no_{name}")
@@ -199,6 +202,30 @@ def export(
 
 
 @app.command()
+def update(
+    context: typer.Context,
+    releases: Releases,
+    items: Annotated[str, Option(help="The whole catalogue. It is read as the release's item file was.")],
+    item_col: Annotated[Text, Option(help="Its column of ids, if that has changed.")] = None,
+    title_col: Annotated[Text, Option(help="Its column of titles, likewise.")] = None,
+    category_col: Annotated[Text, Option(help="Its column of categories, likewise.")] = None,
+    item_columns: Annotated[
+        Text, Option(help="For a file with no header, such as item,title,category.")
+    ] = None,
+    encoding: Annotated[Text, Option(help="If not UTF-8, UTF-16 or Windows-1252.")] = None,
+    drop_items: Annotated[Text, Option(help="A file of ids that are not to be added, one a line.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Publish even if columns, or most items, have gone.")
+    ] = False,
+    keep_releases: Annotated[
+        int, Option(help="Prune all but this many of the newest updates.")
+    ] = KEEP_RELEASES,
+) -> None:
+    """Publish the live release again with new items and changed attributes. Nothing is trained."""
+    print(jobs.update(**_arguments(context)))
+
+
+@app.command()
 @taking(reading)
 def recommend(
     context: typer.Context,
@@ -209,6 +236,11 @@ def recommend(
     keep_seen: KeepSeen = None,
     no_blend: NoBlend = False,
     blocklist: Blocklist = None,
+    filter: Annotated[
+        Text, Option(help="""JSON, such as '{"brand": ["a", "b"], "price": {"lte": 50}}'.""")
+    ] = None,
+    boost: Annotated[Text, Option(help="""JSON, such as '[{"filter": {"brand": "a"}, "by": 1}]'.""")] = None,
+    max_per: Annotated[Text, Option(help="""JSON, such as '{"brand": 2}'.""")] = None,
     **shared: Any,
 ) -> None:
     """Write candidates for every user in a log."""

@@ -121,7 +121,9 @@ def _show_sample(dataset: Dataset, releases: Path) -> None:
     cases = dataset.cases("test", users=1_000)
     known = cases.histories.known()
     typical = np.abs(known.lengths - _SAMPLE_HISTORY).argmin(axis=0, keepdims=True)
-    history = dataset.vocabulary.item_ids.take(known.take(typical).last(_SAMPLE_HISTORY).values).to_pylist()
+    history = dataset.full_vocabulary.item_ids.take(
+        known.take(typical).last(_SAMPLE_HISTORY).values
+    ).to_pylist()
     release = load_release(releases)
 
     def describe(item_id: str) -> str:
@@ -153,6 +155,7 @@ def show_releases(listed: list[Listed]) -> None:
             table.add_row(str(release.number), *[""] * 5, "damaged")
             continue
         notes = ["live"] * release.live + [f"copy of {manifest.copy_of}"] * bool(manifest.copy_of)
+        notes += [f"update of {manifest.update_of}"] * bool(manifest.update_of and not manifest.copy_of)
         table.add_row(
             str(release.number),
             f"{release.published:%Y-%m-%d %H:%MZ}",

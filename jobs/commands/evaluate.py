@@ -52,7 +52,7 @@ def assessor_of(run: Run, negatives: str = "all") -> Assessor:
             "leave the option out."
         )
     cases = run.test_cases.with_history()
-    return Assessor(run.dataset, cases, pop100(cases, len(run.vocabulary)) if negatives == "pop100" else None)
+    return Assessor(run.dataset, cases, pop100(cases, len(run.catalogue)) if negatives == "pop100" else None)
 
 
 def protocol_of(run: Run, keep_seen: bool | None, blend: bool, negatives: str) -> Protocol:

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from shortlist.core.errors import UserError
+from shortlist.core.items import ATTRIBUTES, ITEM_SETTINGS, TEXT_VECTORS
 from shortlist.core.log_summary import LogProfile
 from shortlist.core.publishing import local_path
 from shortlist.core.times import format_time
@@ -12,7 +13,8 @@ from shortlist.evaluation.results import Evaluation
 from shortlist.jobs.paths import PathLike
 from shortlist.jobs.workflow.run_artefact import Run
 from shortlist.serving.index.choice import FLAT, RECALL_TARGET, SAMPLE, IndexReport
-from shortlist.serving.release import ASSETS, write_catalogue, write_index
+from shortlist.serving.release import ASSETS
+from shortlist.serving.release_files import write_catalogue, write_index, write_stand_ins
 from shortlist.serving.release_store import Measured, Origin, ReleaseManifest, publish
 
 logger = logging.getLogger(__name__)
@@ -77,12 +79,17 @@ def export_run(
 
     def write(folder: Path) -> ReleaseManifest:
         write_catalogue(folder, run.catalogue)
+        if data.item_file:
+            is_encoded = any(feature.kind == "encoded text" for feature in data.item_file.features)
+            for name in (ATTRIBUTES, ITEM_SETTINGS, *[TEXT_VECTORS] * is_encoded):
+                (folder / name).write_bytes(run.dataset.read(name))
         if log_profile:
             log_profile.write(folder)
         return ReleaseManifest(
+            format_version=1 if not data.item_file and run.manifest.blend.fits_format_1 else 2,
             model=run.config.model,
             blend=run.manifest.blend,
-            items=data.items,
+            items=len(run.catalogue),
             history=run.config.history if run.config.learns else None,
             fingerprint=run.short_fingerprint,
             index=_write_model(folder, run, recall_target) if run.config.learns else None,
@@ -104,7 +111,8 @@ def _write_model(folder: Path, run: Run, recall_target: float) -> IndexReport:
     from shortlist.models.dataset import training_histories
     from shortlist.models.export import EXTRAS, write_saved_model
 
-    write_saved_model(run.encoder, run.catalogue.vocabulary, run.short_fingerprint, folder)
+    write_saved_model(run.encoder, run.vocabulary, run.short_fingerprint, folder)
+    write_stand_ins(folder, run.catalogue)
     for config in ASSETS.glob("*.config"):
         shutil.copyfile(config, folder / EXTRAS / config.name)
     report = write_index(folder, run.retriever(), training_histories(run.dataset, SAMPLE), recall_target)

@@ -3,10 +3,10 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,8 @@ from shortlist.serving.blocklist import unblocked
 from shortlist.serving.release import Release, load_release
 from shortlist.serving.release_store import ReleaseManifest
 from shortlist.serving.retrieval.kernels import SOURCES
+from shortlist.serving.rules.applying import AppliedRules, check_rules
+from shortlist.serving.rules.fields import Rules
 
 if TYPE_CHECKING:
     from shortlist.pipelines.stages.ingest import Log
@@ -56,6 +58,9 @@ def recommend(
     keep_seen: bool | None = ...,
     blend: bool = ...,
     blocklist: PathLike | None = ...,
+    filter: Mapping[str, Any] | None = ...,
+    boost: Sequence[Mapping[str, Any]] | None = ...,
+    max_per: Mapping[str, int] | None = ...,
     beam_options: Sequence[str] = ...,
     **options: Unpack[LogArguments],
 ) -> int: ...
@@ -70,6 +75,9 @@ def recommend(
     keep_seen: bool | None = ...,
     blend: bool = ...,
     blocklist: PathLike | None = ...,
+    filter: Mapping[str, Any] | None = ...,
+    boost: Sequence[Mapping[str, Any]] | None = ...,
+    max_per: Mapping[str, int] | None = ...,
     **options: Unpack[LogArguments],
 ) -> pa.Table: ...
 
@@ -83,6 +91,9 @@ def recommend(
     keep_seen: bool | None = None,
     blend: bool = True,
     blocklist: PathLike | None = None,
+    filter: Mapping[str, Any] | None = None,
+    boost: Sequence[Mapping[str, Any]] | None = None,
+    max_per: Mapping[str, int] | None = None,
     beam_options: Sequence[str] = (),
     **options: Unpack[LogArguments],
 ) -> int | pa.Table:
@@ -96,6 +107,9 @@ def recommend(
         keep_seen: Whether a list may hold items of its user's history. By default, as validation chose.
         blend: False ranks by the model alone.
         blocklist: A file of item ids never to list.
+        filter: Tests of the item file's columns that every listed item must pass, as in a request.
+        boost: Amounts to add to the scores of some items, likewise.
+        max_per: The most items that a list may hold with one value of a column, likewise.
         beam_options: Beam's command-line options, to read the log on a cluster. They need `out`.
         **options: How to read and filter the log: `user_col`, `where` and the other fields of `LogOptions`.
 
@@ -117,6 +131,7 @@ def recommend(
         raise UserError(f"{out} is not a .csv or .parquet file; give --out one of those.")
     if n < 1:
         raise UserError(f"-n is {n}; ask for at least one item.")
+    rules = Rules.from_user(filter=filter, boost=boost, max_per=max_per)
 
     from shortlist.pipelines import files
     from shortlist.pipelines.drop_lists import read_drop_lists
@@ -131,13 +146,15 @@ def recommend(
     release = load_release(releases, blend=blend)
     if blocklist:
         release = release.allowing(unblocked(read_id_lines(local_path(blocklist)), release.vocabulary))
+    check_rules(release.attributes, rules)
+    applied = AppliedRules.of(rules, release.attributes, release.allowed)
     with _work_folder(path, on_cluster=bool(beam_options)) as work:
         passes = Passes(work, beam_options)
         log = without_listed(passes, ingest(passes, sources, log_options), drop_lists)
         logger.info("Columns: %s", log.columns[0])
         if log.dropped:
             logger.warning("Rows set aside: %s", describe_dropped(log.dropped))
-        tables = _candidates(release, log, n, keep_seen)
+        tables = _candidates(release, log, n, keep_seen, applied)
         if not path:
             return pa.concat_tables(tables)
         users = _write(tables, path)
@@ -189,7 +206,9 @@ def _write(tables: Iterator[pa.Table], path: Path) -> int:
     return users
 
 
-def _candidates(release: Release, log: Log, n: int, keep_seen: bool | None) -> Iterator[pa.Table]:
+def _candidates(
+    release: Release, log: Log, n: int, keep_seen: bool | None, rules: AppliedRules
+) -> Iterator[pa.Table]:
     """The lists, in blocks of whole users."""
     from shortlist.pipelines.stages.sequences import Sequences
 
@@ -202,7 +221,9 @@ def _candidates(release: Release, log: Log, n: int, keep_seen: bool | None) -> I
         all_unknown += int((histories.known().lengths == 0).sum())
         for first in range(0, len(histories), block):
             users = np.arange(first, min(first + block, len(histories)))
-            lists = release.retriever.retrieve(histories.take(users), n, None, keep_seen, release.allowed)
+            lists = rules.retrieve(
+                release.retriever, release.retriever.queries(histories.take(users), None, keep_seen), n
+            )
             unlisted += int((lists.item_index < 0).all(axis=1).sum())
             listed = row, place = np.nonzero(lists.item_index >= 0)
             columns = [
@@ -217,7 +238,9 @@ def _candidates(release: Release, log: Log, n: int, keep_seen: bool | None) -> I
     if all_unknown:
         logger.warning(f"Users with no item that the release knows, who get popular items: {all_unknown:,}")
     if unlisted:
-        logger.warning(f"Users with no list, since every item is in their history or blocked: {unlisted:,}")
+        logger.warning(
+            f"Users with no list, since every item is in their history, blocked or filtered out: {unlisted:,}"
+        )
 
 
 def _item_indices(item_ids: pa.Array, release: Release) -> np.typing.NDArray[np.int32]:

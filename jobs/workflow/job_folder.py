@@ -124,7 +124,7 @@ class JobFolder:
                 )
         events, items = (folder / path.name for path in written)
         for source, destination in zip(written, (events, items), strict=True):
-            if not destination.exists():
+            if not destination.exists() or pq.read_schema(destination) != pq.read_schema(source):
                 write_whole(destination, source.read_bytes())
         return events, items
 
@@ -165,7 +165,7 @@ class JobFolder:
         """
         manifests = [live]
         for folder in release_store.newest_first(self.releases):
-            if manifests[-1].copy_of and ReleaseManifest.marks(folder):
+            if (manifests[-1].copy_of or manifests[-1].update_of) and ReleaseManifest.marks(folder):
                 manifests.append(ReleaseManifest.load(folder))
         origins = (manifest.origin for manifest in reversed(manifests) if manifest.origin)
         return next((origin for origin in origins if origin.job == job), None)
@@ -217,8 +217,17 @@ class JobFolder:
 
 
 def _same_table(ours: Path, other: Path) -> bool:
-    """By content, since a Parquet file's bytes depend on the library that wrote it."""
+    """By content, since a Parquet file's bytes depend on the library that wrote it.
+
+    The item file in a folder of format 1 has only the labels, and no new item.
+    """
     try:
-        return bool(pq.read_table(ours).equals(pq.read_table(other)))
+        table, found = pq.read_table(ours), pq.read_table(other)
+        labels = (
+            table.select(["item_id", "title", "category"])[: Shop().items]
+            if "title" in table.column_names
+            else table
+        )
+        return bool(found.equals(table) or found.equals(labels))
     except pa.ArrowException, OSError:
         return False

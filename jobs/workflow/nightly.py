@@ -22,7 +22,7 @@ from shortlist.jobs.commands.report import REPORT, write_report
 from shortlist.models.config import TrainConfig
 from shortlist.pipelines.options import PrepareOptions
 from shortlist.pipelines.readers.times import parse_time
-from shortlist.serving.release_store import Origin, numbers
+from shortlist.serving.release_store import Origin, is_update, numbers
 
 from .erasures import ErasedUsers
 from .job_folder import OWN_STAGING, JobFolder
@@ -83,8 +83,9 @@ class Job:
         erased = ErasedUsers(folder, has_list=options.drop_users is not None)
         self.inputs = Inputs.find(patterns, options, simulated, str(folder.path), erased)
         min_targets = MIN_TARGETS if config.learns else 0
-        self.log = NightlyLog(self.inputs, options, beam_options, folder.scratch, min_targets)
         self.numbers, self.live = numbers(folder.releases), folder.live()
+        earlier = [*folder.datasets, *([self.live.folder] if self.live else [])]
+        self.log = NightlyLog(self.inputs, options, beam_options, folder.scratch, min_targets, earlier)
         self.seconds = defaultdict[str, float](float)
 
     def run(self, fresh: bool, force: bool) -> Outcome:
@@ -262,8 +263,13 @@ class Job:
         self, fitted: Run, evaluation: Evaluation | None, origin: Origin, profile: LogProfile | None
     ) -> Path:
         releases = self.folder.releases
-        if numbers(releases) != self.numbers:
+        appeared = [releases / str(number) for number in numbers(releases) if number not in self.numbers]
+        if not all(map(is_update, appeared)):
             raise UserError(f"A release appeared in {releases} during this job; run it again.")
+        if appeared:
+            logger.warning(
+                "The catalogue was updated during this job, which has the older item file; update again"
+            )
         if not self.refit:
             for name in ("run", "dataset"):
                 discard(self.folder.final / name)

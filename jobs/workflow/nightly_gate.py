@@ -55,7 +55,9 @@ class NightlyGate:
 
     def __init__(self, live: Published, log: NightlyLog) -> None:
         self.live = live
-        live_log = LiveLog(live.retriever.catalogue, live.trained_through, LogProfile.read(live.folder))
+        live_log = LiveLog(
+            live.retriever.catalogue.without_new_items, live.trained_through, LogProfile.read(live.folder)
+        )
         self._logs, periods = log.compared_with(live_log)
         self.new_after = None if periods.known_through == LATEST else periods.known_through
         """The events after this time are new to the live release. `None` if either log has no times."""

@@ -18,7 +18,10 @@ from shortlist.pipelines.stages.summary import summarise
 
 
 class NightlyLog:
-    """The sorted histories are spilled into `scratch`, which the caller deletes."""
+    """The sorted histories are spilled into `scratch`, which the caller deletes.
+
+    `earlier` are the datasets and releases whose encoded texts may be reused.
+    """
 
     def __init__(
         self,
@@ -27,10 +30,11 @@ class NightlyLog:
         beam_options: Sequence[str],
         scratch: Path,
         min_targets: int,
+        earlier: Sequence[Path],
     ) -> None:
         self._inputs, self._options, self._min_targets = inputs, options, min_targets
         self._passes = Passes(str(scratch.absolute()), beam_options)
-        self._gave_account = False
+        self._earlier, self._gave_account = [str(folder.absolute()) for folder in earlier], False
 
     @cached_property
     def _cleaned(self) -> tuple[Log, Survey]:
@@ -63,6 +67,7 @@ class NightlyLog:
             min_targets=self._min_targets,
             new_events=new_events,
             with_account=not self._gave_account,
+            earlier=self._earlier,
         )
         self._gave_account = True
         return open_dataset(folder)

@@ -17,7 +17,9 @@ from shortlist.core.publishing import entries, local_path, occupied
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.jobs.paths import PathLike
 from shortlist.models.config import BEST, TrainConfig
-from shortlist.serving.retrieval.blend import Blend, Catalogue
+from shortlist.serving.retrieval.blend import Blend
+from shortlist.serving.retrieval.catalogue import Catalogue, content_graph_of
+from shortlist.serving.retrieval.new_items import model_of
 from shortlist.serving.retrieval.retriever import Model, Retriever
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ class Plan(Record):
 
 
 class RunManifest(Manifest):
-    """Format 2 adds runs of the joined model and of a user's own. Others are written as format 1."""
+    """Format 2 adds the joined model, a user's own, and item files. Other runs are written as format 1."""
 
     newest_format = 2
 
@@ -92,11 +94,12 @@ def stored_plan(folder: Path) -> Plan | None:
 
 
 def catalogue_of(dataset: Dataset) -> Catalogue:
-    return Catalogue(dataset.vocabulary, dataset.graph("neighbours"), dataset.graph("successors", thin=True))
+    graphs = dataset.graph("neighbours"), dataset.graph("successors", thin=True)
+    return Catalogue(dataset.full_vocabulary, *graphs, content_graph_of(dataset.nearest_in_content()))
 
 
 def exact_retriever(catalogue: Catalogue, blend: Blend, encoder: LiveEncoder) -> Retriever:
-    return Retriever(catalogue, blend, Model(encoder, encoder.item_vectors()))
+    return Retriever(catalogue, blend, model_of(encoder, encoder.item_vectors(), catalogue))
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,7 @@ class Run:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        """Item ids only. A run keeps its own, so that it can warm-start another once its dataset is gone."""
+        """The trained items' ids. A run keeps them, to warm-start another even once its dataset is gone."""
         return Vocabulary(pq.ParquetFile(self.folder / VOCABULARY).read())
 
     @cached_property
@@ -191,9 +194,9 @@ class Run:
 
         if isinstance(self.encoder, Path):
             saved = SavedEncoder(self.encoder, self.config.history, self.vocabulary)
-            return Model(saved, np.load(self._stored(ITEM_VECTORS)))
+            return model_of(saved, np.load(self._stored(ITEM_VECTORS)), self.catalogue)
         live = LiveEncoder(self.encoder)
-        return Model(live, live.item_vectors())
+        return model_of(live, live.item_vectors(), self.catalogue)
 
     def _stored(self, name: str) -> Path:
         if not (self.folder / name).exists():

@@ -1,14 +1,19 @@
 """Choosing how a run ranks, from its validation cases and from the run that it continues."""
 
 import logging
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from shortlist.core.dataset import Dataset
+from shortlist.core.errors import UserError
 from shortlist.evaluation.blend_search import Tuner, default_blend, interpolate
+from shortlist.evaluation.calibration import new_item_offset, offset_after_refit
 from shortlist.evaluation.metrics import measure
 from shortlist.models.config import TrainConfig
 from shortlist.models.joined.config import START_WEIGHT
 from shortlist.serving.retrieval.blend import Blend
+from shortlist.serving.retrieval.catalogue import Catalogue
 from shortlist.serving.retrieval.retriever import Retriever
 
 from .run_artefact import Run, exact_retriever
@@ -46,12 +51,14 @@ def choose_ranking(
     if not tuner:
         return start, None
 
-    def assemble(blend: Blend, desmil_weight: float | None) -> Retriever:
+    def assemble(
+        blend: Blend, desmil_weight: float | None, catalogue: Catalogue = tuner.catalogue
+    ) -> Retriever:
         if not encoder:
-            return Retriever(tuner.catalogue, blend)
+            return Retriever(catalogue, blend)
         if desmil_weight is not None:
             encoder.set_desmil_weight(desmil_weight)
-        return exact_retriever(tuner.catalogue, blend, encoder)
+        return exact_retriever(catalogue, blend, encoder)
 
     if not encoder:
         ranking = Ranking(tuner.baseline(config.model))
@@ -59,15 +66,29 @@ def choose_ranking(
         ranking = Ranking(*tuner.blend_and_mixture(assemble, start.desmil_weight))
     else:
         ranking = start._replace(blend=tuner.blend(partial(assemble, desmil_weight=start.desmil_weight)))
+    if encoder and tuner.full_catalogue.new_items:
+        offset = new_item_offset(assemble(*ranking, tuner.full_catalogue), tuner.full_cases)
+        ranking = ranking._replace(blend=ranking.blend.replace(new_items=offset))
     if parent:
         users = tuner.cases.shares.sum()
         ranking = start.moved_to(ranking, float(users / (users + _EARLIER_USERS)))
 
-    validation = measure(assemble(*ranking), tuner.cases)
+    validation = measure(assemble(*ranking, tuner.full_catalogue), tuner.full_cases)
     recall, (blend, weight) = validation["recall@50"], ranking
     mixture = "" if weight is None else f"DCRec x {1 - weight:.2g}, DESMIL x {weight:.2g}, "
     logger.info("Blend chosen on validation data (recall@50 %.4f): %s%s", recall, mixture, blend.describe())
     return ranking, validation
+
+
+def for_refit(ranking: Ranking, parent: Run, dataset: Dataset) -> Ranking:
+    """The ranking that `parent` chose on validation data, once `dataset` has trained on those events too."""
+    if parent.manifest.validation and parent.config.learns and dataset.manifest.item_file:
+        with suppress(UserError):  # A run can warm-start another after its dataset has gone.
+            offset = offset_after_refit(
+                ranking.blend.new_items, parent.dataset.full_vocabulary, dataset.full_vocabulary
+            )
+            return ranking._replace(blend=ranking.blend.replace(new_items=offset))
+    return ranking
 
 
 def _starting_ranking(config: TrainConfig, parent: Run | None) -> Ranking:

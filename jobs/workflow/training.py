@@ -34,7 +34,7 @@ from .run_artefact import (
     plan_of,
     stored_plan,
 )
-from .run_blend import choose_ranking
+from .run_blend import choose_ranking, for_refit
 
 if TYPE_CHECKING:
     from shortlist.models.encoder import Encoder
@@ -111,6 +111,8 @@ def _train(dataset: Dataset, folder: Path, plan: Plan, parent: Run | None, watch
         tuner = Tuner(catalogue_of(dataset), dataset, config.keep_seen)
     steps, encoder = _fit(dataset, folder, plan, tuner, parent, watch) if config.learns else (0, None)
     ranking, validation = choose_ranking(config, tuner, encoder, parent)
+    if parent and not tuner:
+        ranking = for_refit(ranking, parent, dataset)
     if dataset.replaced:
         shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
         raise UserError(f"{dataset.path} was replaced during training; train again into a new folder.")
@@ -121,7 +123,9 @@ def _train(dataset: Dataset, folder: Path, plan: Plan, parent: Run | None, watch
             "The warm start may have trained on this dataset's held-out events, which inflates metrics"
         )
     manifest = RunManifest(
-        format_version=1 if config.fits_format_1 else 2,
+        format_version=1
+        if config.fits_format_1 and not dataset.manifest.item_file and ranking.blend.fits_format_1
+        else 2,
         plan=plan,
         fingerprint=plan.fingerprint,
         dataset=dataset.path,

@@ -15,6 +15,7 @@ from .conformity import NEUTRAL_WEIGHT, conformity, conformity_weights, divergen
 from .encoder import SequenceEncoder
 from .packing import PackedBatch, PackedSampler, negatives_in_history
 from .propagation import HOP_SHARES, ItemGraph, item_graphs
+from .walks import Mixture
 
 
 class Views(NamedTuple):
@@ -57,7 +58,7 @@ class DCRec(RetrievalModel):
         self.graphs: tuple[ItemGraph, ...] = ()
         if self.settings.weighs_conformity:
             self.keep_recent_weights()
-        self._move_average = tf.function(self._move_towards_trained, autograph=False, jit_compile=True)
+        self._compile_average()
 
     @classmethod
     def create_encoder(cls, item_count: int, settings: DCRecConfig, **kwargs: Any) -> SequenceEncoder:
@@ -116,14 +117,16 @@ class DCRec(RetrievalModel):
         """Eq. 6, estimated from the batch's random walks. `embeddings` [S, L, d] are the positions' own."""
         encoder, own = self.trained_encoder, HOP_SHARES[0] * tf.reshape(embeddings, [-1, self.settings.dim])
 
-        def neighbours(rows: tf.Tensor) -> tf.Tensor:
+        def mixed(mixture: Mixture) -> tf.Tensor:
             if self.settings.train_neighbours:
-                return items.embed(rows)
-            return tf.stop_gradient(encoder.item_tower.whole_table().embed(rows))
+                return tf.matmul(mixture.weights, items.embed(mixture.items))
+            sums = tf.matmul(mixture.weights, encoder.item_tower.whole_table().embed(mixture.items))
+            return tf.stop_gradient(
+                sums + self.content.mixed(mixture.weights, mixture.items) if self.content else sums
+            )
 
         (whole, without_own, outer), [co_interaction] = (
-            tf.unstack(tf.matmul(mixture.weights, neighbours(mixture.items)), axis=1)
-            for mixture in batch.mixtures
+            tf.unstack(mixed(mixture), axis=1) for mixture in batch.mixtures
         )
         has_outer = tf.reduce_any(batch.mixtures[0].weights[:, 2] > 0, 1, keepdims=True)
         return Views(
@@ -148,6 +151,7 @@ class DCRec(RetrievalModel):
         return ["loss", "recommendation", *config.contrasts, *divergences]
 
     def adapt(self, data: TrainingData) -> PackedSampler:
+        self._compile_average()  # Other data brings another content projection.
         if self.settings.graph_views:
             self.graphs = item_graphs(data, self.settings.co_neighbours)
         return PackedSampler(data, self.settings, self.graphs)
@@ -162,11 +166,19 @@ class DCRec(RetrievalModel):
         span = min(self.settings.average_steps, steps_taken // 4)
         self._move_average(tf.constant(count / max(span, count)))
 
+    def _compile_average(self) -> None:
+        self._move_average = tf.function(self._move_towards_trained, autograph=False, jit_compile=True)
+
     def _move_towards_trained(self, share: tf.Tensor) -> None:
         averaged, trained = (
             [*encoder.item_tower.weights, *encoder.shared_weights]
             for encoder in (self.encoder, self.trained_encoder)
         )
+        if self.content:
+            trained, averaged = (
+                [*trained, self.content.projections[0]],
+                [*averaged, self.content.projections[1]],
+            )
         for average, current in zip(averaged, trained, strict=True):
             average.value.assign_add(share * (current.value - average.value))
 

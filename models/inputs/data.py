@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from shortlist.core.arrays import Ints
+from shortlist.core.arrays import Floats, Ints
 from shortlist.core.dataset import BASKET_EVENTS, Dataset, Shard
 from shortlist.core.graphs import strongest
 from shortlist.core.ragged import Ragged, offsets_of
@@ -35,6 +35,10 @@ class TrainingData(ABC):
     @property
     def item_count(self) -> int:
         return len(self.item_events)
+
+    def content(self) -> Floats | None:
+        """[items, width] a vector that describes each item, if there is an item file to learn from."""
+        return None
 
     @abstractmethod
     def read(self, shard: int) -> Events:
@@ -63,6 +67,9 @@ class PreparedData(TrainingData):
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self.shards, self.item_events = dataset.manifest.shards, dataset.vocabulary.counts
+
+    def content(self) -> Floats | None:
+        return self._dataset.content()
 
     def read(self, shard: int) -> Events:
         return Events.of(*read_shard(self._dataset.record_paths[shard]))

@@ -3,6 +3,8 @@
 This is cheaper than TensorFlow's generators, gives the same masks on any device, and has no state to save.
 """
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
 
@@ -11,6 +13,19 @@ def _hashed(bits: tf.Tensor) -> tf.Tensor:
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         bits = (bits ^ tf.bitwise.right_shift(bits, shift)) * tf.constant(factor, tf.uint32)
     return bits
+
+
+def _bits(seed: tf.Tensor, shape: tf.Tensor | Sequence[int]) -> tf.Tensor:
+    """32 random bits for each position of `shape`."""
+    return _hashed(tf.cast(tf.reshape(tf.range(tf.reduce_prod(shape)), shape), tf.uint32) + seed)
+
+
+def uniform_draws(seeds: Sequence[tf.Tensor | int], shape: Sequence[int]) -> tf.Tensor:
+    """Numbers from 0 to 1, which the whole-number scalars `seeds` decide."""
+    mixed = tf.constant(0, tf.uint32)
+    for seed in seeds:
+        mixed = _hashed(mixed + tf.cast(seed, tf.uint32) + 1)
+    return tf.cast(_bits(mixed, shape), tf.float32) / 2**32
 
 
 class Dropout:
@@ -32,6 +47,5 @@ class Dropout:
         if self._seed is None or not rate:
             return values
         self._seed = _hashed(self._seed + 1)
-        position = tf.cast(tf.reshape(tf.range(tf.size(values)), tf.shape(values)), tf.uint32)
-        kept = _hashed(position + self._seed) >= tf.constant(int(rate * 2**32), tf.uint32)
+        kept = _bits(self._seed, tf.shape(values)) >= tf.constant(int(rate * 2**32), tf.uint32)
         return tf.where(kept, values / (1 - rate), 0.0)

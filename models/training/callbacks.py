@@ -17,12 +17,12 @@ class KeepEncoderCurrent(keras.callbacks.Callback):
         self._is_stale = False
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._first_batch = batch
+        self._first_batch, self._is_stale = batch, True
+        self.model.resume_steps()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         # With `steps_per_execution`, one call stands for several steps.
         self._pending_steps += batch - self._first_batch + 1
-        self._is_stale = True
         if self._pending_steps >= STEPS_PER_UPDATE:
             self._report_steps()
 
@@ -35,7 +35,7 @@ class KeepEncoderCurrent(keras.callbacks.Callback):
     def catch_up(self) -> None:
         if self._is_stale:
             self._report_steps()
-            self.model.refresh_encoder()
+            self.model.pause_steps()
             self._is_stale = False
 
     def _report_steps(self) -> None:

@@ -81,7 +81,11 @@ class Checkpoint:
 
     def _state(self, model: RetrievalModel) -> Named:
         served = {id(variable) for variable in model.encoder.variables}
+        of_content = [
+            variable for part in model.parts() if part.content for variable in part.content.variables
+        ]
         return {
+            **{f"content/{number}": variable for number, variable in enumerate(of_content)},
             **self._named("encoder", model.encoder.variables),
             **self._named("model", [variable for variable in model.variables if id(variable) not in served]),
             **self._named("optimizer", model.optimizer.variables),

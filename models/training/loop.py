@@ -86,6 +86,7 @@ def compiled_steps(model: RetrievalModel, batches: tf.data.Dataset) -> Callable[
 
     def take_steps(count: int) -> None:
         with tf.device(device):
+            model.resume_steps()
             with keeping_freed_memory(), full_float32(model.settings.precision == "float32"):
                 traced_loop(iterator, tf.constant(count))
             model.after_steps(count)
@@ -150,7 +151,7 @@ def fit(
                     f"Training diverged by step {step}; lower the learning rates, with a new --out."
                 )
             return_freed_memory()
-            model.refresh_encoder()
+            model.pause_steps()
             scores = validate(encoder) if validate else {}
             check = Check(step=step, seconds=time.monotonic() - started, terms=terms, validation=scores)
             progress = Progress(stop_on=config.stop_on, checks=[*progress.checks, check])

@@ -1,12 +1,9 @@
-"""The item file: each item's title and category."""
+"""Opening the item file: which of its columns hold the id, the title and the category."""
 
-import csv
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,17 +17,14 @@ from shortlist.pipelines.options import PrepareOptions
 from .cells import as_text, filled, matches
 from .columnar import Columnar
 from .columns import positions_of, usual_positions
-from .ids import check_exact, check_id_lengths, match_ids, unwrapped
-from .nested import is_list, one_row_per_event
+from .ids import match_ids, unwrapped
+from .item_cells import joined_text
+from .nested import is_list
 from .opening import Layout, MissingColumns, only_table, open_tables, sheets_of
 from .source import Source
 from .tables import Table, empty_file, reading
 
 LABELS = ("title", "category")
-# What programs write for a missing label. "None" and "Unknown" may be real ones.
-_NO_LABEL = ("", "NULL", "null", "\\N", "NaN", "nan", "<NA>", "#N/A")
-_QUOTED = "|".join(rf"{mark}((?:[^{mark}\\]|\\.)*){mark}" for mark in "'\"")
-_LONGEST_LIST = 10_000
 _PART_NAME = re.compile(r"^(?!(item|product|movie|book)s?\.).*\.name$", re.IGNORECASE)
 """A field such as `brand.name`, which is not the item's own name."""
 
@@ -45,15 +39,16 @@ def open_item_file(options: PrepareOptions) -> Table:
         layout = replace(layout, separators=[*layout.separators, options.separator])
     with reading(paths[0]):
         sheets = sheets_of(Source(paths[0], files.open_file, options.encoding))
-    labelled, errors = [], []
+    opened, errors = [], []
     for sheet in sheets:
         try:
-            labelled.append(_open_sheet(sheet, layout, options))
+            opened.append(_open_sheet(sheet, layout, options))
         except MissingColumns as error:
             errors.append(error)
-    if not labelled:
+    if not opened:
         raise errors[0] if errors else empty_file(paths[0])
-    table = only_table(labelled)
+    # In a workbook, a sheet of stock or of events has item ids too.
+    table = only_table([table for table in opened if table.positions.keys() & set(LABELS)] or opened)
     if isinstance(table.reader, Columnar):
         # The worker that writes the vocabulary may be another process, which cannot look up a table's name.
         return replace(table, reader=replace(table.reader, table=table_named(table.path)))
@@ -71,7 +66,7 @@ def _open_sheet(sheet: Source, layout: Layout, options: PrepareOptions) -> Table
             table = table or open_tables(sheet, layout, {role: name, **labels}, [role])[0]
     # With a label that was named wrongly, this raises the refusal that says so.
     table = _with_usual_labels(table or open_tables(sheet, layout, labels, [])[0])
-    if not table.positions.keys() & set(LABELS):
+    if not (table.positions.keys() & set(LABELS) or ("item" in table.positions and len(table.header) > 1)):
         raise MissingColumns(
             f"{sheet.path} has no title or category column with a usual name (its columns are: "
             f"{', '.join(table.header)[:400]}); name one with --title-col or --category-col, or if the file "
@@ -121,85 +116,10 @@ def _with_usual_labels(table: Table) -> Table:
         usual += usual_positions(role, outer_names)  # Such as `genres.name` or `title.en`.
         if role not in table.positions and usual:
             with reading(table.path):
-                positions[role] = min(usual, key=lambda at: _unfitness(_joined_text(sample[at])))
+                positions[role] = min(usual, key=lambda at: _unfitness(joined_text(sample[at])))
     return table.with_roles(positions)
 
 
 def _unfitness(texts: pa.Array) -> int:
     values = filled(texts)
     return 2 if not len(values) else int(matches(values, r"^-?[\d.|]+$").all())
-
-
-def item_labels(items: Table | None, item_ids: pa.ChunkedArray) -> dict[str, Any]:
-    """The title and the category of each item, from the first of its rows that has one; null if none does."""
-    columns = dict.fromkeys(LABELS, pa.nulls(len(item_ids), pa.string()))
-    if items is None:
-        return columns
-    roles = [role for role in LABELS if role in items.positions]
-    with reading(items.path):
-        parts = [_first_labels(_labels(items, block, roles)) for block in items.blocks()]
-        if not parts:
-            return columns
-        table = _first_labels(pa.concat_tables(parts))
-        rows = match_ids(pa.chunked_array(item_ids).combine_chunks(), table["item"].combine_chunks())
-        for role in roles:
-            labels = pc.utf8_normalize(table[role].combine_chunks().take(rows), "NFC")
-            labels = pc.utf8_trim(pc.replace_substring(labels, "\N{NO-BREAK SPACE}", " "), "\0")
-            columns[role] = labels if role == "title" else _category_lists(labels, items)
-    return columns
-
-
-def _labels(items: Table, block: dict[str, pa.Array], roles: list[str]) -> pa.Table:
-    if is_list(block["item"].type):
-        block = dict(zip(block, one_row_per_event(list(block.values()), items.path), strict=True))
-    ids = unwrapped(as_text(block["item"]))
-    check_id_lengths(ids, items.names["item"], items.path)
-    check_exact(block["item"], ids, items.names["item"], items.path)
-    texts = {role: _joined_text(block[role]) for role in roles}
-    return pa.table(
-        {"item": ids}
-        | {role: pc.if_else(pc.is_in(text, pa.array(_NO_LABEL)), None, text) for role, text in texts.items()}
-    )
-
-
-def _first_labels(table: pa.Table) -> pa.Table:
-    roles = table.column_names[1:]
-    firsts = table.group_by("item", use_threads=False).aggregate([(role, "first") for role in roles])
-    return firsts.rename_columns({f"{role}_first": role for role in roles}).select(table.column_names)
-
-
-def _joined_text(column: pa.Array) -> pa.Array:
-    """Cells as text. The elements of a list get bars between them."""
-    if not is_list(column.type):
-        return as_text(column)
-    lists = pa.LargeListArray.from_arrays(column.offsets, as_text(column.values))
-    return pc.utf8_trim(pc.binary_join(lists, "|"), "|").fill_null("")
-
-
-def _category_lists(labels: pa.Array, items: Table) -> pa.Array:
-    """Categories that a text file holds as lists, with bars between their elements."""
-    if items.positions["category"] in items.word_lists:
-        return pc.replace_substring_regex(labels, r"[\s|]+", "|")
-    distinct = labels.dictionary_encode()
-    return pa.array(map(_printed_list, distinct.dictionary.to_pylist()), pa.string()).take(distinct.indices)
-
-
-def _printed_list(text: str) -> str | None:
-    """Python prints `['Toys', 'Kites']`, NumPy leaves out the comma, and PostgreSQL writes `{Toys,Kites}`."""
-    if len(text) > _LONGEST_LIST:
-        return text
-    if re.fullmatch(r"\{[^:]*\}", text):
-        names = next(csv.reader([text[1:-1].replace("\n", " ")]), [])
-    elif re.fullmatch(r"""\[[\[{\s]*(['"].*)?\]""", text, re.DOTALL):
-        # Of a list of objects, such as {'id': 16, 'name': 'Animation'}, only the names.
-        pattern = rf"""name['"]:\s*(?:{_QUOTED})""" if re.match(r"\[\s*\{", text) else _QUOTED
-        names = [_unescaped(single or double) for single, double in re.findall(pattern, text)]
-    else:
-        return text
-    return "|".join(names) or None
-
-
-def _unescaped(text: str) -> str:
-    with suppress(ValueError):
-        text = json.loads('"' + text.replace("\\'", "'") + '"')
-    return text.encode(errors="replace").decode()

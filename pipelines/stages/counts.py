@@ -10,9 +10,9 @@ from shortlist.core.arrays import Bools
 from shortlist.core.times import DAY
 from shortlist.core.vocabulary import HALF_LIVES, recent_column
 from shortlist.pipelines import files
-from shortlist.pipelines.readers.items import item_labels
-from shortlist.pipelines.readers.tables import Table
+from shortlist.pipelines.readers.items import LABELS
 
+from .catalogue import CatalogueStage
 from .graphs import count_users
 from .item_totals import spill_totals, sum_totals
 from .sequences import Sequences
@@ -46,6 +46,7 @@ def count_partition(task: tuple[int, str], rule: SplitRule, present: int | None,
     np.minimum.at(first, training.values, sequences.order[division.trains])
     columns = {
         "first": first,
+        "events": sequences.count_by_item(slice(None)),
         "count": sequences.count_by_item(division.trains),
         "users": count_users(training, size),
     }
@@ -66,17 +67,26 @@ def count_partition(task: tuple[int, str], rule: SplitRule, present: int | None,
     }
 
 
-def write_vocabulary(summaries: list[dict[str, Any]], items: Table | None, path: str) -> dict[str, Any]:
-    """Merges the partitions' counts. Equal counts keep the order in which the items first appeared."""
-    merged = sum_totals(summary["counts"] for summary in summaries).filter(pc.field("count") > 0)
-    merged = merged.sort_by([("count", "descending"), ("first", "ascending")]).drop_columns("first")
+def write_vocabulary(
+    summaries: list[dict[str, Any]], catalogue: CatalogueStage | None, path: str
+) -> dict[str, Any]:
+    """Merges the partitions' counts. Equal counts keep the order in which the items first appeared.
 
-    columns = {"item_id": merged["item_id"]} | item_labels(items, merged["item_id"])
-    for name in merged.column_names[1:]:
-        columns[name] = merged[name].cast(pa.float32()) if name.startswith("recent") else merged[name]
-    files.write_parquet(path, pa.table(columns))
-    described = pc.or_(columns["title"].is_valid(), columns["category"].is_valid())
-    return {"items": len(merged), "described": int(np.asarray(described).sum())}
+    Returns the number of `items`, and the summary of `catalogue.join`.
+    """
+    totals = sum_totals(summary["counts"] for summary in summaries)
+    merged = totals.filter(pc.field("count") > 0).sort_by([("count", "descending"), ("first", "ascending")])
+    ids, joined = merged["item_id"].combine_chunks(), dict[str, Any]()
+    if catalogue:
+        table, joined = catalogue.join(ids, totals)
+    else:
+        table = pa.table({"item_id": ids} | dict.fromkeys(LABELS, pa.nulls(len(ids), pa.string())))
+    for name in merged.drop_columns(["item_id", "first", "events"]).column_names:
+        table = table.append_column(
+            name, merged[name].cast(pa.float32()) if name.startswith("recent") else merged[name]
+        )
+    files.write_parquet(path, table)
+    return {"items": len(merged)} | joined
 
 
 def _older_repeats(sequences: Sequences, trains: Bools) -> Bools:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,18 +30,25 @@ _FEW_PATTERNS = 5
 A listed id of any other pattern then cannot be one of them.
 """
 
+type OtherIds = Callable[[], pa.Array]
 
-def without_listed(passes: Passes, log: Log, lists: Iterable[DropList]) -> Log:
-    """The log without the events of the listed ids. They are counted as dropped."""
+
+def without_listed(
+    passes: Passes, log: Log, lists: Iterable[DropList], other_items: OtherIds | None = None
+) -> Log:
+    """The log without the events of the listed ids. They are counted as dropped.
+
+    `other_items` reads the ids of the item file. A list may name those too, though the log lacks them.
+    """
     for listed in lists:
         if listed.path and not listed.lines:
             logger.warning("%s lists no %s", listed.path, listed.role)
         if listed.keys:
-            log = _without(passes, log, listed)
+            log = _without(passes, log, listed, other_items if listed.role == "item" else None)
     return log
 
 
-def _without(passes: Passes, log: Log, listed: DropList) -> Log:
+def _without(passes: Passes, log: Log, listed: DropList, other_ids: OtherIds | None) -> Log:
     role, word_keys = listed.role, _keys_of_other_words(listed)
     wanted = pa.array({*word_keys, *(key for keys in listed.keys for key in keys)}, pa.string())
     wanted_path = files.spill(f"{passes.work}/listed-{role}s", keys=wanted)
@@ -55,7 +62,15 @@ def _without(passes: Passes, log: Log, listed: DropList) -> Log:
             found[key].update((partition, at) for at in positions)
     chosen = [next((key for key in keys if key in found), None) for keys in listed.keys]
     _check_one_column(listed, chosen, [word_keys[key] for key in word_keys if key in found])
-    _check_forms(listed, chosen, results)
+    matched = chosen
+    if other_ids and not all(chosen):
+        others = {
+            key
+            for keys in keys_of(other_ids(), None)
+            for key in keys.filter(pc.is_in(keys, wanted)).to_pylist()
+        }
+        matched = [next((key for key in keys if key in found or key in others), None) for keys in listed.keys]
+    _check_forms(listed, matched, results)
 
     keys = set(chosen)
     tasks = [

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from shortlist.core.arrays import Ints
-from shortlist.core.dataset import VOCABULARY, Shard, cases_name, records_name
+from shortlist.core.dataset import NEW_ITEMS, VOCABULARY, Shard, cases_name, records_name
 from shortlist.core.environment import tensorflow_files
 from shortlist.core.histories import Histories
 from shortlist.core.ragged import Ragged
@@ -25,14 +25,15 @@ from .splits import Spans, SplitRule
 
 
 def write_partition(
-    task: tuple[int, str], rule: SplitRule, shards: int, folder: str, work: str
+    task: tuple[int, str], rule: SplitRule, shards: int, folder: str, work: str, has_new_items: bool
 ) -> dict[str, Any]:
     """Writes one shard's records and cases, and spills its training events for the graphs."""
     shard, path = task
     sequences = Sequences.load(path)
     division = rule.divide(sequences)
     vocabulary = Vocabulary(files.read_parquet(f"{folder}/{VOCABULARY}", ["item_id"]))
-    indices = vocabulary.encode(sequences.item_ids)
+    new = [files.read_parquet(f"{folder}/{NEW_ITEMS}", ["item_id"])] if has_new_items else []
+    indices = Vocabulary(pa.concat_tables([vocabulary.table, *new])).encode(sequences.item_ids)
     encoded, training = sequences.items.mapped(indices), division.training.mapped(indices)
 
     for part, spans in division.cases.items():

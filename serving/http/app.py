@@ -1,6 +1,6 @@
 """The HTTP routes."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from fastapi import Query
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from starlette.types import ASGIApp
 
 from shortlist.core.errors import Unavailable, UserError, describe_problems
@@ -23,11 +23,13 @@ from shortlist.serving.answers import (
     BatchRequest,
     ExplainedAnswer,
     Request,
+    bought_together,
     check,
     similar,
 )
 from shortlist.serving.encoders.tf_serving import TfServing
 from shortlist.serving.release import ASSETS, Release
+from shortlist.serving.rules.fields import Rules, rules_from_json
 
 from .batching import Batcher
 from .guard import Guard, refusal
@@ -63,6 +65,21 @@ class Health:
     release: int | None
 
 
+class ItemQuery(BaseModel):
+    id: str
+    n: int = Field(50, ge=1, le=MAX_N)
+    explain: bool = False
+    filter: str | None = Field(None, description="As in the body of /v1/recommend, as JSON text.")
+    boost: str | None = Field(None, description="Likewise.")
+    max_per: str | None = Field(None, description="Likewise.")
+
+
+def _related(find: Callable[..., Answer | None], release: Release, query: ItemQuery) -> Response:
+    rules = rules_from_json(query.model_dump(include=set(Rules.model_fields)))
+    found = find(release, query.id, query.n, query.explain, **rules)
+    return _json(found) if found else refusal(404, "The live release does not know that id.")
+
+
 def _json(content: object) -> Response:
     return Response(orjson.dumps(content), media_type="application/json")
 
@@ -74,9 +91,16 @@ def _error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 def _body_schema(model: type[BaseModel]) -> dict[str, Any]:
     """The OpenAPI description of a route that parses its own body, which is faster than FastAPI's way."""
     schema = model.model_json_schema()
-    if definitions := schema.pop("$defs", None):
-        schema["properties"]["requests"]["items"] = definitions["Request"]
-    body = {"required": True, "content": {"application/json": {"schema": schema}}}
+    definitions = schema.pop("$defs", {})
+
+    def inlined(part: Any) -> Any:
+        if isinstance(part, dict) and "$ref" in part:
+            return inlined(definitions[part["$ref"].rpartition("/")[2]])
+        if isinstance(part, dict):
+            return {key: inlined(value) for key, value in part.items()}
+        return list(map(inlined, part)) if isinstance(part, list) else part
+
+    body = {"required": True, "content": {"application/json": {"schema": inlined(schema)}}}
     return {"openapi_extra": {"requestBody": body}, "responses": _error_responses(408, 413)}
 
 
@@ -123,12 +147,14 @@ def create_app(settings: Settings) -> ASGIApp:
         return _json(BatchAnswer(await batcher.answers(release, requests)))
 
     @app.get("/v1/similar", response_model=Answer, responses=_error_responses(404))
-    def similar_items(
-        id: str, n: Annotated[int, Query(ge=1, le=MAX_N)] = 50, explain: bool = False
-    ) -> Response:
+    def similar_items(query: Annotated[ItemQuery, Query()]) -> Response:
         """The n items nearest to one item."""
-        found = similar(live(), id, n, explain)
-        return _json(found) if found else refusal(404, "The live release does not know that id.")
+        return _related(similar, live(), query)
+
+    @app.get("/v1/bought-together", response_model=Answer, responses=_error_responses(404))
+    def items_bought_together(query: Annotated[ItemQuery, Query()]) -> Response:
+        """The n items that users most often had with one item."""
+        return _related(bought_together, live(), query)
 
     @app.get("/v1/items", response_model=Matches)
     def items(

@@ -40,7 +40,7 @@ class Batcher:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
 
     async def answers(self, release: Release, requests: Sequence[Request]) -> list[Answer]:
-        cost = sum(-(-request.depth // _ITEMS_PER_UNIT) for request in requests)
+        cost = sum(-(-request.work // _ITEMS_PER_UNIT) for request in requests)
         if self._waiting and self._waiting + cost > self._limit:
             raise queue_full(self._limit)
         job = _Job(release, requests, cost, asyncio.get_running_loop().create_future())

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from shortlist.core.errors import Unavailable, UserError
 from shortlist.core.manifest import MANIFEST
-from shortlist.serving.answers import Request, answer, similar
+from shortlist.serving.answers import Request, answer, bought_together, similar
 from shortlist.serving.blocklist import WatchedBlocklist, unblocked
 from shortlist.serving.encoders.tf_serving import TfServing
 from shortlist.serving.release import Release, in_process, live_release, open_release
@@ -54,7 +54,9 @@ def verify_live_release(releases: Path) -> VerifiedRelease:
 def _warm_up(release: Release) -> None:
     """Makes the first calls, which are slow as they build tables and compile code, and checks the scores."""
     item_id = release.vocabulary.texts[0]
+    release.attributes.prepare()
     similar(release, item_id)
+    bought_together(release, item_id)
     for history, allow in (([], None), ([item_id], None), ([item_id], [item_id])):
         items = answer(release, Request(history=history, allow=allow, keep_seen=True)).items
         if not items or not all(math.isfinite(item.score) for item in items):

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import cast
 
 import faiss
 import numpy as np
 
-from shortlist.core.arrays import Floats, Ints
+from shortlist.core.arrays import Bools, Floats, Ints
 
 _TUNED_DEPTH = 128
 """About the k at which the number of probes was chosen."""
@@ -36,10 +37,9 @@ class FaissIndex:
             query_length: The typical norm of a query's other coordinates.
         """
         items, dim = vectors.shape
-        # Faiss vectorises its scalar quantiser only for a multiple of 8 coordinates.
-        width = -(-dim // 8) * 8
-        stored, matrix = np.pad(vectors, [(0, 0), (0, width - dim)]), np.eye(width, dim, dtype=np.float32)
-        stored[:, dim - 1] = (vectors[:, -1] - vectors[:, -1].mean()) / query_length
+        stored = _as_stored(vectors, vectors[:, -1].mean(), query_length)
+        width = stored.shape[1]
+        matrix = np.eye(width, dim, dtype=np.float32)
         matrix[dim - 1, -1] = query_length
 
         cells = 2 ** round(math.log2(2 * items**0.5))
@@ -60,7 +60,7 @@ class FaissIndex:
         index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
         return cls(index, faiss.extract_index_ivf(index).nprobe)
 
-    @property
+    @cached_property
     def cells(self) -> int:
         return int(faiss.extract_index_ivf(self.index).nlist)
 
@@ -68,11 +68,43 @@ class FaissIndex:
         faiss.extract_index_ivf(self.index).nprobe = self.probes
         _write(self.index, path)
 
-    def search(self, queries: Floats, k: int) -> Ints:
-        """For a larger k than the index was tuned for, probes more cells in proportion."""
-        parameters = faiss.SearchParametersIVF()
-        parameters.nprobe = math.ceil(self.probes * max(1, k / _TUNED_DEPTH))
+    def search(self, queries: Floats, k: int, allowed: Bools | None = None) -> Ints:
+        """For a larger k than the index was tuned for, probes more cells in proportion.
+
+        With `allowed`, it goes on to further cells until it has scored as many items as it would without.
+        """
+        parameters, probes = faiss.SearchParametersIVF(), math.ceil(self.probes * max(1, k / _TUNED_DEPTH))
+        parameters.nprobe = probes
+        if allowed is not None:
+            bitmap = np.packbits(allowed, bitorder="little")
+            parameters.sel = selector = faiss.IDSelectorBitmap(bitmap)  # noqa: F841  (Faiss does not keep it alive.)
+            parameters.nprobe, parameters.max_codes = self.cells, probes * len(allowed) // self.cells
         return np.asarray(self.index.search(queries, int(_OVERFETCH * k), params=parameters)[1])
+
+
+def _as_stored(vectors: Floats, mean_bias: float, query_length: float) -> Floats:
+    # Faiss vectorises its scalar quantiser only for a multiple of 8 coordinates.
+    stored = np.pad(vectors, [(0, 0), (0, -vectors.shape[1] % 8)])
+    stored[:, vectors.shape[1] - 1] = (vectors[:, -1] - mean_bias) / query_length
+    return stored
+
+
+def replace_tail(source: Path, destination: Path, trained: Floats, new: Floats) -> None:
+    """Copies a saved `FaissIndex`, with `new` vectors in place of all that come after the `trained` ones."""
+    index = cast(faiss.IndexPreTransform, faiss.read_index(str(source)))
+    inner, transform = faiss.extract_index_ivf(index), faiss.downcast_VectorTransform(index.chain.at(0))
+    query_length = float(faiss.vector_to_array(transform.A).reshape(inner.d, -1)[index.d - 1, -1])
+    index.remove_ids(faiss.IDSelectorRange(len(trained), index.ntotal))
+    # The file does not record the mean that was taken off the biases, so it is read back from some items.
+    inner.make_direct_map()
+    sample = np.arange(0, len(trained), 1 + len(trained) // 1_000)
+    mean_bias = np.median(
+        trained[sample, -1] - query_length * inner.reconstruct_batch(sample)[:, index.d - 1]
+    )
+    inner.make_direct_map(False)
+    inner.add(_as_stored(new, float(mean_bias), query_length))
+    index.ntotal = inner.ntotal
+    _write(index, destination)
 
 
 def save_flat(vectors: Floats, path: Path) -> None:

@@ -16,10 +16,14 @@ from shortlist.core.graphs import DISCOUNT
 from shortlist.core.manifest import Record
 
 from .catalogue import Catalogue
-from .features import Feature, FeatureTable, HistoryFeature, Popularity
+from .features import Feature, FeatureTable, HistoryFeature, Popularity, is_new
 from .kernels.ranking import SOURCES, HistoryTerm, ItemTerm, LinearRanker
 
 __all__ = ["TERMS", "TERM_NAMES", "Blend", "Catalogue", "Term"]
+
+
+def _is_zero(weight: float) -> bool:
+    return not weight
 
 
 class Blend(Record):
@@ -31,6 +35,9 @@ class Blend(Record):
     popularity: float = Field(0.0, ge=0)
     repeats: float = 0.0
     """Negative where users do return to items, but less often than the other terms predict."""
+    content: float = Field(0.0, ge=0, exclude_if=_is_zero)
+    new_items: float = Field(0.0, exclude_if=_is_zero)
+    """Added to the score of an item with no events. Format 1 lacks these two, so 0 is not stored."""
     decay: float = Field(0.8, gt=0, le=1)
     """The weight of an event's neighbours, relative to those of the next newer event."""
     discount: float = DISCOUNT
@@ -47,15 +54,22 @@ class Blend(Record):
         """Each term's weight, by the name of its field."""
         return {term.weight: getattr(self, term.weight) for term in TERMS}
 
+    @property
+    def fits_format_1(self) -> bool:
+        return not (self.content or self.new_items)
+
     def replace(self, **changes: float | None) -> Blend:
         return self.model_copy(update=changes)
 
     def model_alone(self) -> Blend:
-        return self.replace(**dict.fromkeys(self.weights, 0.0))
+        """New items keep their offset, without which they could flood the lists."""
+        return self.replace(**dict.fromkeys(self.weights.keys() - {"new_items"}, 0.0))
 
     def describe(self) -> str:
         """For people to read: `neighbours x 1.5, successors x 0, ...; seen items are dropped`."""
-        weights = ", ".join(f"{name} x {weight:.3g}" for name, weight in self.weights.items())
+        weights = ", ".join(
+            f"{name} x {weight:.3g}" for name, weight in self.model_dump(include=set(self.weights)).items()
+        )
         return f"{weights}; seen items are {'kept' if self.keep_seen else 'dropped'}"
 
     def scores(self, features: FeatureTable) -> Floats:
@@ -132,6 +146,18 @@ TERMS = (
         feature=lambda _: HistoryFeature(None, decay=0.995, least_weight=1e-3),
         grid=(0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0),
     ),
+    # Items whose text and attributes are like those of the history's items, such as others of a product line.
+    Term(
+        name="content",
+        weight="content",
+        source="neighbours",
+        feature=lambda _: HistoryFeature(
+            "content_graph", events=10, decay=0.7, discount=0, event_discount=0, scale=10
+        ),
+        grid=(0.0, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0),
+    ),
+    # `evaluation.calibration` chooses this weight, once the others are known.
+    Term(name="new", weight="new_items", source="model", feature=lambda _: is_new, grid=()),
 )
 TERM_NAMES = ("model", *(term.name for term in TERMS))
 """The parts of a score. The model's weight is always 1."""

@@ -8,16 +8,21 @@ from typing import Protocol
 
 import numpy as np
 
-from shortlist.core.arrays import Floats, Ints
+from shortlist.core.arrays import Bools, Floats, Ints
 
 from .filters import Allowed
 
 _MARGIN_STEP, _MARGIN_LIMIT = 16, 64
+_LEAST_UNFILTERED_SHARE = 0.9
+"""A filter that allows this much, such as a blocklist, is applied after the search."""
 
 
 class Index(Protocol):
-    def search(self, queries: Floats, k: int) -> Ints:
-        """[queries, k or more] the items of largest inner product with each query; -1 where there is none."""
+    def search(self, queries: Floats, k: int, allowed: Bools | None = None) -> Ints:
+        """[queries, k or more] the items of largest inner product with each query; -1 where there is none.
+
+        It may skip the items that are not `allowed` [items].
+        """
 
 
 def search_index(index: Index, interests: Floats, n: int, margins: Ints, allowed: Allowed) -> Ints:
@@ -28,9 +33,12 @@ def search_index(index: Index, interests: Floats, n: int, margins: Ints, allowed
     # A margin is the extra results that a row needs, to make up for items that it will exclude. Rounding it
     # up lets rows share a search. A row whose margin is capped may need exact search afterwards.
     margins = np.minimum(-(-margins // _MARGIN_STEP) * _MARGIN_STEP, max(n, _MARGIN_LIMIT))
-    depths = np.minimum((n + margins) / allowed.share, len(allowed.mask)).astype(np.int64)
+    share, mask = (allowed.share, None) if allowed.share >= _LEAST_UNFILTERED_SHARE else (1, allowed.mask)
+    depths = np.minimum((n + margins) / share, len(allowed.mask)).astype(np.int64)
     groups = [(depths == depth, int(depth)) for depth in np.unique(depths)]
-    parts = [index.search(interests[rows].reshape(-1, interests.shape[2]), depth) for rows, depth in groups]
+    parts = [
+        index.search(interests[rows].reshape(-1, interests.shape[2]), depth, mask) for rows, depth in groups
+    ]
     found = np.full((*interests.shape[:2], parts[-1].shape[1]), -1, np.int32)
     for (rows, _), part in zip(groups, parts, strict=True):
         found[rows, :, : part.shape[1]] = part.reshape(-1, interests.shape[1], part.shape[1])

@@ -40,41 +40,54 @@ class Popularity:
         return np.log1p(recent) - self.trend * np.log1p(vocabulary.counts)
 
 
+def is_new(vocabulary: Vocabulary) -> Floats:
+    """1 for an item that has no events, and 0 for the others."""
+    return np.asarray(vocabulary.counts == 0, np.float32)
+
+
 @dataclass(frozen=True)
 class HistoryFeature:
     """`log(1 + scale * evidence / count(candidate) ** discount)`.
 
     The evidence is a sum over the history's latest `events`. An event on item `h` that has `age` newer events
-    after it adds `max(decay ** age, least_weight) * graph[h, candidate] / count(h) ** DISCOUNT`.
+    after it adds `max(decay ** age, least_weight) * graph[h, candidate] / count(h) ** event_discount`.
 
-    With no `graph`, an event is evidence for its own item alone, and nothing is divided by a count.
+    With no `graph`, an event is evidence for its own item alone, and nothing is divided by a count. A new
+    item has no row in a graph of events, and reads that of the trained item that stands in for it.
     """
 
-    graph: Literal["neighbour_counts", "successor_counts"] | None
+    graph: Literal["neighbour_counts", "successor_counts", "content_graph"] | None
     """An attribute of the catalogue."""
     events: int = sys.maxsize
     decay: float = 1.0
     least_weight: float = 0.0
     discount: float = DISCOUNT
+    event_discount: float = DISCOUNT
     scale: float = 1.0
 
     def arrays(self, catalogue: Catalogue) -> HistoryArrays:
-        ints: list[ArrayLike] = [(), ()]
+        ints: list[ArrayLike] = [(), (), ()]
         floats: list[ArrayLike] = [(), (), ()]
-        if self.graph:
-            graph = getattr(catalogue, self.graph)
-            ints = [graph.indptr, graph.indices]
-            floats = [graph.data, catalogue.discounts(DISCOUNT), catalogue.discounts(self.discount)]
-        offsets, items = (frozen(array, np.int32) for array in ints)
+        graph = getattr(catalogue, self.graph) if self.graph else None
+        if graph is not None:
+            rows = catalogue.stand_ins if graph.shape[0] < len(catalogue) else catalogue.indices
+            ints = [rows, graph.indptr, graph.indices]
+            floats = [
+                graph.data,
+                catalogue.discounts(self.event_discount),
+                catalogue.discounts(self.discount),
+            ]
+        rows, offsets, items = (frozen(array, np.int32) for array in ints)
         weights, event_discounts, candidate_discounts = (frozen(array, np.float32) for array in floats)
         return HistoryArrays(
             has_graph=self.graph is not None,
+            graph_rows=rows,
             edge_offsets=offsets,
             edge_items=items,
             edge_weights=weights,
             event_discounts=event_discounts,
             candidate_discounts=candidate_discounts,
-            events=self.events,
+            events=0 if self.graph and graph is None else self.events,
             decay=float(self.decay),
             least_weight=float(self.least_weight),
             scale=np.float32(self.scale),

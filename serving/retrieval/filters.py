@@ -18,9 +18,13 @@ class Allowed:
     """[items]"""
 
     @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    @property
     def share(self) -> float:
         """The share of the catalogue that is allowed."""
-        return np.count_nonzero(self.mask) / len(self.mask)
+        return self.count / len(self.mask)
 
     @cached_property
     def items(self) -> Ints | None:

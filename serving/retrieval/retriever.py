@@ -20,12 +20,14 @@ from .features import FeatureTable
 from .filters import Allowed, excluded_items
 from .kernels.ranking import Shortlists, rank
 from .kernels.scoring import model_scores, rows_of
+from .queries import Queries
+from .shortlists import copy_rows, empty_lists
 
 __all__ = ["Allowed", "Encoder", "Model", "Retriever"]
 
 _CHUNK_ROWS, _CHUNK_CANDIDATES = 256, 1 << 18
-_LEAST_INDEXED_SHARE = 0.25
-"""If a filter allows less of the catalogue than this, the allowed items are searched exactly."""
+_MOST_SCORED_ITEMS = 6_000
+"""If a filter allows no more items than this, scoring them all is as quick as asking the index."""
 
 
 class Encoder(Protocol):
@@ -40,19 +42,6 @@ class Model:
     """[items, d]. The last coordinate is the item's bias, and is 1 in every interest."""
     index: Index | None = None
     """An index of `Retriever.index_vectors`. Without one, every item is scored."""
-
-
-@dataclass(frozen=True)
-class _Queries:
-    """What is asked for each of some histories."""
-
-    histories: Histories
-    excluded: Ragged
-    margins: Ints
-    """How many extra results each search needs, because some will be excluded or penalised as repeats."""
-
-    def take(self, rows: Ints) -> _Queries:
-        return _Queries(self.histories.take(rows), self.excluded.take(rows), self.margins[rows])
 
 
 class _Chunk(NamedTuple):
@@ -83,10 +72,7 @@ class Retriever:
         return changed
 
     def index_vectors(self) -> Floats:
-        """The vectors to build an index of: the model's, with the blend's item terms added to the bias."""
-        vectors = np.array(self._ranker.item_vectors)
-        vectors[:, -1] += self._ranker.item_scores
-        return vectors
+        return self._ranker.index_vectors()
 
     def interests(self, histories: Histories) -> Floats:
         """[histories, c, d], with c = 0 if there is no model or every history is empty."""
@@ -112,18 +98,41 @@ class Retriever:
                 `None` leaves it to the blend.
             allowed: The items that any of the lists may hold; by default, all.
         """
-        histories, n = histories.known(), min(n, len(self.catalogue))
-        excluded = excluded_items(histories, self._keeps_seen(keep_seen), exclude)
-        queries = _Queries(
-            histories, excluded, excluded.lengths + histories.lengths * (self.blend.repeats < 0)
+        return self.search(
+            self.queries(histories, exclude, keep_seen), n, allowed or self.catalogue.everything
         )
-        chunks, allowed = self._chunks(histories, n + queries.margins), allowed or self.catalogue.everything
+
+    def queries(
+        self, histories: Histories, exclude: Ragged | None = None, keep_seen: bool | Bools | None = None
+    ) -> Queries:
+        """The first half of `retrieve`, for a caller that searches more than once."""
+        histories = histories.known()
+        excluded = excluded_items(histories, self._keeps_seen(keep_seen), exclude)
+        return Queries(histories, excluded, excluded.lengths + histories.lengths * (self.blend.repeats < 0))
+
+    def encoded(self, queries: Queries) -> Queries:
+        """With their interests, so that all later searches share one call of the encoder."""
+        histories = queries.histories
+        if len(histories) <= _CHUNK_ROWS or not (self.model and len(histories.values)):
+            return replace(queries, interests=self.interests(histories))
+        # Histories of one length go together, because the encoder skips the padding that they all have.
+        order = np.argsort(histories.lengths, kind="stable")
+        parts = [
+            self.model.encoder.encode(histories.take(rows))
+            for rows in np.split(order, range(_CHUNK_ROWS, len(order), _CHUNK_ROWS))
+        ]
+        return replace(queries, interests=np.concatenate(parts)[np.argsort(order)])
+
+    def search(self, queries: Queries, n: int, allowed: Allowed) -> Shortlists:
+        """The second half of `retrieve`."""
+        histories, n = queries.histories, min(n, len(self.catalogue))
+        chunks = self._chunks(histories, n + queries.margins)
         if len(chunks) == 1:  # As for most requests: there are no rows to pick out and put back.
             return chunks[0].retriever._retrieve(queries, allowed, n)
-        lists = _empty_lists(len(histories), n)
+        lists = empty_lists(len(histories), n, len(TERM_NAMES))
 
         def fill(chunk: _Chunk) -> None:
-            _copy_rows(chunk.retriever._retrieve(queries.take(chunk.rows), allowed, n), lists, chunk.rows)
+            copy_rows(chunk.retriever._retrieve(queries.take(chunk.rows), allowed, n), lists, chunk.rows)
 
         for_each(fill, chunks, parallel=len(histories) > _CHUNK_ROWS)
         return lists
@@ -163,6 +172,8 @@ class Retriever:
 
         Rows are sorted by the `depths` that they search to, since a chunk is searched to its greatest depth.
         """
+        if len(histories) == 1:
+            return [_Chunk(self if len(histories.values) else self._fallback, np.zeros(1, np.int64))]
         order, chunks = np.lexsort((histories.lengths, depths)), []
         empty = histories.lengths[order] == 0
         for rows, is_empty in ((order[empty], True), (order[~empty], False)):
@@ -173,18 +184,23 @@ class Retriever:
                 rows = rows[count:]
         return chunks
 
-    def _retrieve(self, queries: _Queries, allowed: Allowed, n: int) -> Shortlists:
-        interests, index = self.interests(queries.histories), self.model.index if self.model else None
-        if index is None or allowed.share < _LEAST_INDEXED_SHARE:
+    def _retrieve(self, queries: Queries, allowed: Allowed, n: int) -> Shortlists:
+        interests = (
+            queries.interests
+            if self.model and queries.interests is not None
+            else self.interests(queries.histories)
+        )
+        index = self.model.index if self.model else None
+        if index is None or allowed.count <= min(_MOST_SCORED_ITEMS, len(self.catalogue) // 4):
             return self._retrieve_exactly(queries, interests, allowed, n)
         found = search_index(index, interests, n, queries.margins, allowed)
         lists, complete = self._rank(queries, interests, allowed, found, n)
         if not complete.all():
             rows = np.flatnonzero(~complete)
-            _copy_rows(self._retrieve_exactly(queries.take(rows), interests[rows], allowed, n), lists, rows)
+            copy_rows(self._retrieve_exactly(queries.take(rows), interests[rows], allowed, n), lists, rows)
         return lists
 
-    def _retrieve_exactly(self, queries: _Queries, interests: Floats, allowed: Allowed, n: int) -> Shortlists:
+    def _retrieve_exactly(self, queries: Queries, interests: Floats, allowed: Allowed, n: int) -> Shortlists:
         ranker, depth = self._ranker, min(n + int(queries.margins.max()), len(self.catalogue))
         if self.model:
             found = search_exactly(ranker.item_vectors, ranker.item_scores, interests, depth, allowed.items)
@@ -193,10 +209,10 @@ class Retriever:
         return self._rank(queries, interests, allowed, found, n)[0]
 
     def _rank(
-        self, queries: _Queries, interests: Floats, allowed: Allowed, found: Ints, n: int
+        self, queries: Queries, interests: Floats, allowed: Allowed, found: Ints, n: int
     ) -> tuple[Shortlists, Bools]:
         """The lists, and whether each is known to be complete."""
-        lists = _empty_lists(len(found), n)
+        lists = empty_lists(len(found), n, len(TERM_NAMES))
         complete = rank(
             self._ranker,
             frozen(interests, np.float32),
@@ -207,13 +223,3 @@ class Retriever:
             lists,
         )
         return lists, complete
-
-
-def _empty_lists(rows: int, n: int) -> Shortlists:
-    columns = (np.zeros((rows, n), dtype) for dtype in (np.int32, np.float32, np.int8, np.int16))
-    return Shortlists._make([*columns, np.zeros((rows, n, len(TERM_NAMES)), np.float32)])
-
-
-def _copy_rows(part: Shortlists, whole: Shortlists, rows: Ints) -> None:
-    for source, destination in zip(part, whole, strict=True):
-        destination[rows] = source

@@ -26,7 +26,7 @@ NOT_RUN_HERE = re.compile(
 )
 """Lines that install, or need another server. tests/pipelines and tests/serving start such servers."""
 HAS_ITS_OWN_TEST = {"own-model.md"}
-NOT_ABOUT_THE_MODEL = {"data", "erasure", "gpu", "nightly", "serving"}
+NOT_ABOUT_THE_MODEL = {"data", "erasure", "gpu", "nightly", "rules", "serving"}
 
 
 def commands(block):
@@ -69,7 +69,9 @@ def inputs(shop, job, tmp_path_factory):
     invoices.assign(InvoiceNo=invoices.index // 4, Quantity=1).to_csv(folder / "invoices.csv.gz", index=False)
     ratings = (f"{user}::{item}::5::{time}\n" for user, item, time in events.itertuples(False))
     (folder / "ratings.dat").write_text("".join(ratings))
-    (folder / "movies.dat").write_text("".join("::".join(row) + "\n" for row in products.itertuples(False)))
+    (folder / "movies.dat").write_text(
+        "".join("::".join(row) + "\n" for row in products.iloc[:, :3].itertuples(False))
+    )
     (folder / "out-of-stock.txt").write_text("sku-1\n")
     (folder / "erase.csv").write_text("user_id\nshopper-7\n")
     jobs.train(job / "dataset", folder / "other-run", model="popular")

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from shortlist import jobs
@@ -145,3 +146,18 @@ def test_the_fixtures_name_no_folder_but_their_own(stored):
         assert manifest["format_version"] == 1
         for named in [*manifest.get("sources", []), manifest.get("dataset", "/format1/")]:
             assert named.startswith("/format1/")
+
+
+def test_a_stored_release_takes_an_update_and_rules_on_its_categories(stored):
+    releases, items = "sasrec/releases", pd.read_csv("items.csv")
+    request = Request(history=["sku-3"], filter={"category": items.category[3]})
+    listed = [item.id for item in answer(load_release(releases), request).items]
+    assert set(listed) <= set(items.item_id[items.category == items.category[3]])
+
+    jobs.update(releases, items=pd.concat([items, items[3:4].assign(item_id="twin")]))
+    release = load_release(releases)
+    assert "twin" in [item.id for item in similar(release, "sku-3", 3).items]
+    by_twin, by_itself = (
+        answer(release, Request(history=[item], n=5, exclude=["twin", "sku-3"])) for item in ("twin", "sku-3")
+    )
+    assert [item.id for item in by_twin.items] == [item.id for item in by_itself.items]

@@ -1,13 +1,16 @@
 """Reading a log as `prepare` does, without the stages that follow."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
 
 from shortlist.jobs.paths import path_list
 from shortlist.pipelines import files
+from shortlist.pipelines.content.catalogue import in_catalogue_order, spelled_as_in_log
 from shortlist.pipelines.options import LogOptions, PrepareOptions
-from shortlist.pipelines.readers.items import item_labels, open_item_file, with_ids_of_log
+from shortlist.pipelines.readers.item_rows import read_items as read_item_rows
+from shortlist.pipelines.readers.items import open_item_file, with_ids_of_log
 from shortlist.pipelines.runner import Passes
 from shortlist.pipelines.scratch import unlinked_folder
 from shortlist.pipelines.stages.ingest import ingest
@@ -41,9 +44,14 @@ def read_items(events, **options):
 
 def read_labels(items, item_ids, log_column="thing", **options):
     """The (title, category) of each id."""
-    table = open_item_file(PrepareOptions.from_user({"items": items, **options}))
-    labels = item_labels(with_ids_of_log(table, log_column, item_ids), pa.chunked_array([item_ids]))
-    return list(zip(labels["title"].to_pylist(), labels["category"].to_pylist(), strict=True))
+    rows, ids = read_item_file(items, item_ids, log_column, **options), pa.array(item_ids)
+    rows = in_catalogue_order(replace(rows, ids=spelled_as_in_log(rows.ids, ids)), ids, False)
+    return list(zip(rows.label("title").to_pylist(), rows.label("category").to_pylist(), strict=True))
+
+
+def read_item_file(items, item_ids=(), log_column="thing", **options):
+    options = PrepareOptions.from_user({"items": items, **options})
+    return read_item_rows(with_ids_of_log(open_item_file(options), log_column, item_ids), options)[0]
 
 
 def utc(*fields):

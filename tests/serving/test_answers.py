@@ -62,7 +62,9 @@ def test_diversity_is_comirecs_greedy_choice_and_the_terms_add_up(release, diver
     assert [sum(item.terms.values()) for item in found] == pytest.approx(
         [item.score for item in found], abs=1e-4
     )
-    assert found[0].terms.keys() == {"model", "neighbours", "successors", "popular", "repeat", "diversity"}
+    assert found[0].terms.keys() == {
+        *["model", "neighbours", "successors", "popular", "repeat", "content", "new", "boost", "diversity"]
+    }
     assert min(item.terms["diversity"] for item in found) < 0
 
 
@@ -88,7 +90,7 @@ def test_a_category_matches_whole_or_by_a_part_and_items_with_none_share_no_cate
 
 
 def test_similar_items_are_the_nearest_unblocked_vectors(release, job):
-    vectors = Run.open(job / "final/run").encoder.item_vectors().numpy()[:, :-1]
+    vectors = Run.open(job / "final/run").retriever().model.item_vectors[:, :-1]
     nearest = release.vocabulary.texts[np.argsort(-vectors @ vectors[5])].tolist()
     blocking = release.allowing(unblocked(nearest[2:4], release.vocabulary))
     assert [item.id for item in similar(blocking, nearest[0], 5).items] == nearest[1:2] + nearest[4:8]

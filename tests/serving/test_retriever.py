@@ -22,14 +22,19 @@ ITEMS = 700
 rng = np.random.default_rng(0)
 COUNTS = np.sort(rng.integers(1, 500, ITEMS))[::-1]
 RECENT = rng.random(ITEMS).astype("f4") * COUNTS
+# The last items are new: they have no events, and each is read as the trained item that it is most like.
+TRAINED = 650
+COUNTS[TRAINED:] = RECENT[TRAINED:] = 0
 GRAPH, NEXT = (
-    sparse.random_array((ITEMS, ITEMS), density=0.02, rng=rng, dtype="f4", format="csr") * 20
+    sparse.random_array((TRAINED, TRAINED), density=0.02, rng=rng, dtype="f4", format="csr") * 20
     for _ in range(2)
 )
+ALIKE = sparse.random_array((ITEMS, ITEMS), density=0.03, rng=rng, dtype="f4", format="csr")
+READ_AS = [*range(TRAINED), *ALIKE.toarray()[TRAINED:, :TRAINED].argmax(axis=1)]
 VECTORS, INTERESTS = rng.normal(size=(ITEMS, 5)).astype("f4"), rng.normal(size=(ITEMS, 3, 5)).astype("f4")
 INTERESTS[..., -1] = 1
 DRAWS = rng.random(ITEMS)
-CATALOGUE = Catalogue(Vocabulary(pa.table({"count": COUNTS, "recent_7d": RECENT})), GRAPH, NEXT)
+CATALOGUE = Catalogue(Vocabulary(pa.table({"count": COUNTS, "recent_7d": RECENT})), GRAPH, NEXT, ALIKE)
 
 
 class LastItemEncoder:
@@ -48,30 +53,38 @@ def retriever(blend, make_index=no_index):
     return exact.with_index(make_index(exact.index_vectors()))
 
 
+def for_all_items(graph):
+    return np.pad(graph[READ_AS], [(0, 0), (0, ITEMS - TRAINED)])
+
+
 def every_term(history, blend, with_model):
     """Each term of the documented formula, over the whole catalogue."""
     popularity = np.log1p((RECENT if blend.half_life else COUNTS) + 0.001 * COUNTS)
     if not history:
         return dict.fromkeys(TERM_NAMES, np.zeros(ITEMS)) | {"popular": popularity}
-    weights = GRAPH.toarray() * COUNTS[:, None] ** -0.4 * COUNTS**-blend.discount
+    counts = COUNTS[:TRAINED]
+    weights = for_all_items(GRAPH.toarray() * counts[:, None] ** -0.4 * counts**-blend.discount)
+    likeness = sum(0.7**age * ALIKE[item].toarray() for age, item in enumerate(history[::-1][:10]))
     affinity = sum(blend.decay**age * weights[item] for age, item in enumerate(history[::-1][:30]))
     repeats = sum(0.995**age * np.eye(ITEMS)[item] for age, item in enumerate(history[::-1]))
     model = (VECTORS @ INTERESTS[history[-1]].T).max(axis=1) if with_model else np.zeros(ITEMS)
-    succession = NEXT.toarray()[history[-1]] * (COUNTS[history[-1]] * COUNTS) ** -0.4
+    succession = for_all_items(NEXT.toarray() * np.outer(counts, counts) ** -0.4)[history[-1]]
     return {
         "model": model,
         "neighbours": blend.neighbours * np.log1p(20 * affinity),
         "successors": blend.successors * np.log1p(10 * succession),
         "popular": blend.popularity * (popularity - blend.trend * np.log1p(COUNTS)),
         "repeat": blend.repeats * np.log1p(repeats),
+        "content": blend.content * np.log1p(10 * likeness),
+        "new": blend.new_items * (COUNTS == 0),
     }
 
 
-LISTS = st.lists(st.integers(-1, 60), max_size=35)
+LISTS = st.lists(st.integers(-1, 60) | st.integers(TRAINED, TRAINED + 5), max_size=35)
 WEIGHT = st.sampled_from([0.0, 0.5, 3.0])
 BLENDS = st.builds(
     Blend, neighbours=WEIGHT, successors=WEIGHT, popularity=WEIGHT, repeats=WEIGHT | st.just(-2.0),
-    decay=st.just(0.7), discount=st.just(0.2),
+    content=WEIGHT, new_items=st.sampled_from([-3.0, 0.0, 4.0]), decay=st.just(0.7), discount=st.just(0.2),
     half_life=st.sampled_from([None, 7]), trend=st.sampled_from([0.0, 0.6]), keep_seen=st.booleans(),
 )  # fmt: skip
 
@@ -127,7 +140,7 @@ def test_a_term_that_is_only_declared_brings_candidates_and_is_explained(monkeyp
         monkeypatch.setattr(f"shortlist.serving.retrieval.{module}.TERM_NAMES", (*TERM_NAMES, "earlier"))
 
     tested, history = retriever(Wider(earlier=2.0, keep_seen=True), None), Histories.from_lists([[5, 3, 8]])
-    expected = 2 * np.log1p(COUNTS[[3, 8]] ** -0.4 @ NEXT.toarray()[[3, 8]])
+    expected = 2 * np.log1p(COUNTS[[3, 8]] ** -0.4 @ for_all_items(NEXT.toarray())[[3, 8]])
     found = tested.retrieve(history, 10)
     assert found.item_index[0].tolist() == np.argsort(-expected)[:10].tolist()
     np.testing.assert_allclose(found.terms[0, :, -1], expected[found.item_index[0]], atol=1e-4)
@@ -160,7 +173,7 @@ def test_a_short_list_ends_in_no_item_and_never_in_a_banned_one(eligible):
 @pytest.mark.parametrize("found", [[], [5]])
 def test_a_search_that_comes_back_short_gives_the_exact_list_and_never_the_last_item(found):
     class Partial:
-        def search(self, queries, k):
+        def search(self, queries, k, allowed):
             return np.tile(found + [-1] * (k - len(found)), (len(queries), 1))
 
     history = Histories.from_lists([[1]])

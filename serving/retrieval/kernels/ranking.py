@@ -61,6 +61,12 @@ class LinearRanker(NamedTuple):
     item_scores: Floats
     """[items] the sum of the item terms."""
 
+    def index_vectors(self) -> Floats:
+        """The vectors to build an index of: the model's, with the item terms added to the bias."""
+        vectors = np.array(self.item_vectors)
+        vectors[:, -1] += self.item_scores
+        return vectors
+
 
 class _Candidates(NamedTuple):
     """One history's pool, and what is known of each item in it, by position."""

@@ -27,6 +27,8 @@ class HistoryArrays(NamedTuple):
 
     has_graph: bool
     """If not, an event counts for its own item, and the arrays are empty."""
+    graph_rows: Ints
+    """[items] the row of the graph that an event on each item reads, or -1 for none."""
     edge_offsets: Ints
     edge_items: Ints
     edge_weights: Floats
@@ -63,8 +65,12 @@ def most_candidates(feature: HistoryArrays, history: Ints) -> int:
     """An upper limit to the number of items that `add_evidence` adds to a pool."""
     count = 0
     for age in range(min(feature.events, len(history))):
-        item = history[-1 - age]
-        count += feature.edge_offsets[item + 1] - feature.edge_offsets[item] if feature.has_graph else 1
+        if not feature.has_graph:
+            count += 1
+            continue
+        row = feature.graph_rows[history[-1 - age]]
+        if row >= 0:
+            count += feature.edge_offsets[row + 1] - feature.edge_offsets[row]
     return count
 
 
@@ -74,12 +80,13 @@ def add_evidence(feature: HistoryArrays, history: Ints, pool: Pool, evidence: Fl
     recency = 1.0
     for age in range(min(feature.events, len(history))):
         item = history[-1 - age]
-        if feature.has_graph:
-            weight = np.float32(recency * feature.event_discounts[item])
-            for edge in range(feature.edge_offsets[item], feature.edge_offsets[item + 1]):
-                evidence[position_of(pool, feature.edge_items[edge])] += weight * feature.edge_weights[edge]
-        else:
+        if not feature.has_graph:
             evidence[position_of(pool, item)] += recency
+        elif feature.graph_rows[item] >= 0:
+            row = feature.graph_rows[item]
+            weight = np.float32(recency * feature.event_discounts[row])
+            for edge in range(feature.edge_offsets[row], feature.edge_offsets[row + 1]):
+                evidence[position_of(pool, feature.edge_items[edge])] += weight * feature.edge_weights[edge]
         recency = max(recency * feature.decay, feature.least_weight)
 
 

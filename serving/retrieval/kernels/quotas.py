@@ -1,0 +1,31 @@
+"""Walking down a ranking while counting the items of each brand, category or other value."""
+
+from shortlist.core.arrays import Bools, Ints
+
+from .compiling import compiled
+from .scoring import Rows, row_of
+
+
+@compiled
+def within_quotas(items: Ints, codes: tuple[Rows, ...], limits: Ints, counts: Ints, keep: Bools) -> None:
+    """Clears `keep` for each item that has a value of which the list already holds its limit.
+
+    Args:
+        items: [rows, m], best first.
+        codes: For each quota, every item's values.
+        limits: [quotas]
+        counts: [quotas, values] zeros, as scratch space.
+        keep: [rows, m], false for padding.
+    """
+    for row in range(len(items)):
+        for at, item in enumerate(items[row]):
+            for quota in range(len(codes) if keep[row, at] else 0):
+                for code in row_of(codes[quota], item):
+                    keep[row, at] &= counts[quota, code] < limits[quota]
+            for quota in range(len(codes) if keep[row, at] else 0):
+                for code in row_of(codes[quota], item):
+                    counts[quota, code] += 1
+        for item in items[row][keep[row]]:
+            for quota in range(len(codes)):
+                for code in row_of(codes[quota], item):
+                    counts[quota, code] = 0
