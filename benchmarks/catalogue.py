@@ -72,6 +72,7 @@ def rule_makers(products: pd.DataFrame) -> dict[str, Callable[[], Body]]:
     """Each call of a maker draws other values, so hardly two requests have the same rule."""
     rng, brands, categories = np.random.default_rng(0), products.brand.unique(), products.category.unique()
     prices = {key: np.sort(group) for key, group in products.groupby(["brand", "category"]).price}
+    shelves = list(prices)
     prices |= {key: np.sort(group) for key, group in products.groupby("brand").price} | {
         None: np.sort(products.price)
     }
@@ -81,7 +82,7 @@ def rule_makers(products: pd.DataFrame) -> dict[str, Callable[[], Body]]:
         return {"gte": prices[group][first] - rng.random() / 2, "lte": prices[group][first + int(count)]}
 
     def narrow() -> Body:
-        brand, category = rng.choice(brands), rng.choice(categories)
+        brand, category = shelves[rng.integers(len(shelves))]
         return {
             "filter": {
                 "brand": brand,

@@ -38,8 +38,8 @@ PEER_RECALL, SECONDS = 0.96, 6
 
 
 def build(shop: Shop, work: Path) -> None:
-    events, items = shop.write(work)
-    timed("prepare", events, "--items", items, "--out", work / "dataset")
+    events, _ = shop.write(work)
+    timed("prepare", events, "--out", work / "dataset")
     steps = ["--set", "max_steps=2000", "--set", "validate_every=2000"]
     timed("train", work / "dataset", "--out", work / "run", "--model=sasrec", *steps)
     print("export:", timed("export", work / "run", "--out", work / "releases", "--allow-held-out"))

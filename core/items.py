@@ -17,7 +17,8 @@ ATTRIBUTES, ITEM_SETTINGS = "attributes.arrow", "item_file.json"
 TEXT_VECTORS = "text_vectors.arrow"
 """The pretrained encoder's vector of each distinct text, so that the next job encodes only what changed."""
 STAND_INS, STAND_IN_DELIMITER = "new_items.txt", "\N{INFORMATION SEPARATOR ONE}"
-"""An asset of the SavedModel. A line has a new item's id, and the index of the item that it is read as."""
+"""An asset of the SavedModel. A line has a new item's id, and the index of its trained stand-in."""
+TRUE_WORDS, FALSE_WORDS = ("true", "yes", "y", "t"), ("false", "no", "n", "f")
 _BREAKS_LINE = re.compile(f"[\r\n{STAND_IN_DELIMITER}]").search
 _LEAST_AFFINITY = 0.05
 
@@ -47,8 +48,10 @@ class ItemSettings(Record):
     options: dict[str, str | list[str]] = {}  # noqa: RUF012  (Pydantic copies defaults)
     """Fields of `PrepareOptions`."""
     features: list[Feature] = []  # noqa: RUF012
-    described: int = 0
-    """How many of the trained items it had."""
+    trained_items: int = 0
+    """How many of the trained items the file had."""
+    has_event_rows: bool = False
+    """Whether it was a log."""
     left_out: list[str] = []  # noqa: RUF012
     """The ids of the items that a filter removed."""
 
@@ -71,6 +74,13 @@ class ItemFile:
         """`read` gives a file's content by its name."""
         settings = ItemSettings.model_validate_json(read(ITEM_SETTINGS))
         return cls(pa.ipc.open_file(read(ATTRIBUTES)).read_all(), settings)
+
+
+def type_of(column: pa.Array | pa.ChunkedArray) -> str:
+    """An attribute's type, for messages."""
+    if pa.types.is_string(column.type):
+        return "text"
+    return "flags" if pa.types.is_boolean(column.type.value_type) else "numbers"
 
 
 def stand_in_lines(item_ids: Sequence[str] = (), stand_ins: Sequence[int] = ()) -> bytes:

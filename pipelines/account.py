@@ -29,16 +29,14 @@ def log_account(log: Log) -> None:
         logger.info(rows)
 
 
-def log_items(
-    path: str, dataset: DatasetManifest, roles: Mapping[str, str], of_events: Sequence[str]
-) -> None:
+def log_items(path: str, dataset: DatasetManifest, roles: Mapping[str, str], notes: Sequence[str]) -> None:
     """Logs what was taken from the item file.
 
     Args:
         path: The file.
         dataset: What was made with it.
         roles: The columns of the id, the title and the category.
-        of_events: If the file is a log, the columns that were left out because they are not the item's.
+        notes: Lines about its other columns and its rows.
     """
     assert dataset.item_file
     described, new, features = (
@@ -54,8 +52,8 @@ def log_items(
     )
     if "title" not in roles:
         logger.info("No column has a usual name for a title; --title-col names one")
-    if of_events:
-        logger.info("Left out, since they are of the user or the event: %s", ", ".join(of_events))
+    for note in notes:
+        logger.info("%s", note)
     logger.info("Features: %s", _named(feature for feature in features if feature.is_learned_from) or "none")
     if idle := _named(feature for feature in features if not feature.is_learned_from):
         logger.info("Only for placing new items, since the log shows no sign that they matter: %s", idle)

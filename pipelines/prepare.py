@@ -106,8 +106,10 @@ def build_dataset(
         catalogue = None
         if items:
             items = with_ids_of_log(items, log.item_column, log.first_item_ids)
-            is_the_log = items.source.path in inputs.sources
-            catalogue = CatalogueStage(items, options, inputs.drop_lists[1], is_the_log, folder, passes.work)
+            is_training_log = items.source.path in inputs.sources
+            catalogue = CatalogueStage(
+                items, options, inputs.drop_lists[1], is_training_log, folder, passes.work
+            )
         write = partial(write_vocabulary, catalogue=catalogue, path=f"{folder}/{VOCABULARY}")
         [vocabulary] = passes.map("vocabulary", [summaries], write)
 
@@ -163,7 +165,7 @@ def build_dataset(
             )
         log_account(log)
         if item_file:
-            log_items(str(options.items), manifest, vocabulary["roles"], vocabulary["of_events"])
+            log_items(str(options.items), manifest, vocabulary["roles"], vocabulary["notes"])
     logger.info(
         f"Prepared {log.kept:,} events of {manifest.users:,} users; {manifest.items:,} items in training. "
         f"Split: {rule.split} ({reason})"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from .retrieval.blend import TERM_NAMES
 from .retrieval.filters import Allowed
 from .retrieval.interests import items_by_interest
 from .retrieval.kernels.ranking import SOURCES, Shortlists
+from .retrieval.new_items import crowding
 from .retrieval.retriever import Retriever
 from .rules.applying import AppliedRules, check_rules
 from .rules.fields import Rules
@@ -26,6 +27,8 @@ MAX_IDS = 10_000
 MAX_BATCH, MAX_BATCH_DEPTH = 256, 25_600
 _DIVERSITY_POOL = 5
 """Diversity chooses n items among this many times n."""
+_COSINE_PER_LOGIT = 0.2
+"""Turns what new items lose in a list into a loss of likeness, so that dead stock floods no product page."""
 
 # Not a `type` statement, which would make this a separate definition in the JSON schema.
 Texts = Annotated[list[str], Field(max_length=MAX_IDS, fail_fast=True)]
@@ -55,7 +58,7 @@ class Request(Rules):
     @property
     def work(self) -> int:
         """About how many items its searches retrieve in all."""
-        return self.depth * (1 + len(self.boost or [])) * (2 if self.max_per else 1)
+        return self.depth << (len(self.boost or []) + bool(self.max_per))
 
 
 class BatchRequest(BaseModel):
@@ -220,6 +223,8 @@ def _related(release: Release, retriever: Retriever, request: Request) -> Answer
     if (history := release.vocabulary.lookup(request.history)) == [-1]:
         return None
     rules = AppliedRules.of(request, release.attributes, release.allowed)
+    if retriever.model and (loss := _COSINE_PER_LOGIT * crowding(release.vocabulary)):
+        rules = replace(rules, boosts=[*rules.boosts, (release.vocabulary.counts == 0, -loss)])
     lists = rules.retrieve(retriever, retriever.queries(Histories.from_lists([history])), request.n)
     lists.interest[:] = -1
     return Answer(_candidates(release, lists, 0, request, rules), release.number, 0, None)

@@ -23,15 +23,13 @@ from .release_files import INDEX, ITEM_VECTORS, read_array, read_attributes, rea
 from .release_store import ReleaseManifest, newest_first, no_release, verified
 from .retrieval.blend import Blend
 from .retrieval.filters import Allowed
-from .retrieval.new_items import crowding, reading_new_items
+from .retrieval.new_items import reading_new_items
 from .retrieval.retriever import Encoder, Model, Retriever
 from .rules.attributes import Attributes
 
 logger = logging.getLogger(__name__)
 
 ASSETS = Path(__file__).with_name("assets")
-_COSINE_PER_LOGIT = 0.2
-"""Converts a loss of score in a list to one of likeness, so that dead stock does not flood similar items."""
 
 type OpenEncoder = Callable[[Path, ReleaseManifest, Vocabulary], Encoder]
 
@@ -102,10 +100,10 @@ def open_release(
         index = FaissIndex.load(folder / INDEX) if manifest.index.kind != FLAT else None
         chosen, searched = (manifest.blend, index) if blend else (manifest.blend.model_alone(), None)
         retriever = Retriever(catalogue, chosen, Model(encoder, vectors, searched))
-        likeness = Blend(new_items=-_COSINE_PER_LOGIT * crowding(vocabulary))
-        similar = Retriever(catalogue, likeness, Model(_ItemEncoder(vectors), vectors, index))
+        similar = Retriever(catalogue, Blend(), Model(_ItemEncoder(vectors), vectors, index))
     else:
-        retriever, similar = Retriever(catalogue, manifest.blend), together
+        retriever = Retriever(catalogue, manifest.blend)
+        similar = Retriever(catalogue, together.blend.replace(content=1.0))
     categories, attributes = (
         Categories(vocabulary.table["category"]),
         Attributes(read_attributes(folder, vocabulary)),

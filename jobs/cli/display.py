@@ -1,14 +1,11 @@
 """Results as a terminal shows them."""
 
-import re
 import shlex
 import shutil
 import sys
 import textwrap
-from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -19,16 +16,11 @@ from shortlist.evaluation.bootstrap import Figure
 from shortlist.evaluation.results import HEADLINE, SLICE_TITLES, Comparison, Evaluation
 from shortlist.jobs.commands.releases import Listed
 from shortlist.jobs.workflow.nightly import Outcome
-from shortlist.serving.answers import ExplainedAnswer, Request, answer
-from shortlist.serving.release import load_release
+
+from .sample import show_sample
+from .terminal import printable
 
 _COLUMNS = ("recall@20", "recall@50", "hr@10", "ndcg@10", "ndcg@50")
-_SAMPLE_HISTORY, _SAMPLE_CANDIDATES, _SHOWN = 8, 30, 12
-
-
-def _printable(text: str) -> str:
-    """Replaces control characters, so that an item's title cannot inject terminal escape sequences."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
 def _table(*names: str) -> Table:
@@ -79,7 +71,7 @@ def show_comparison(comparison: Comparison) -> None:
     table = _table("Run", "Model", *SLICE_METRICS, "")
     for run in comparison.runs:
         figures = (_interval(run.figure(name)) for name in SLICE_METRICS)
-        table.add_row(_printable(run.run), run.model, *figures, ", ".join(run.protocol.notes))
+        table.add_row(printable(run.run), run.model, *figures, ", ".join(run.protocol.notes))
         if run.difference:
             table.add_row(
                 "", "difference", *(_interval(run.difference.figure(name), "+") for name in SLICE_METRICS)
@@ -88,8 +80,8 @@ def show_comparison(comparison: Comparison) -> None:
 
     first, *others = comparison.runs
     for kind, groups in first.slices.items():
-        names = (f"{_printable(run.run)}, difference" for run in others)
-        table = _table(SLICE_TITLES[kind], "Users", f"{_printable(first.run)}, {HEADLINE}", *names)
+        names = (f"{printable(run.run)}, difference" for run in others)
+        table = _table(SLICE_TITLES[kind], "Users", f"{printable(first.run)}, {HEADLINE}", *names)
         for at, own in enumerate(groups):
             gains = (run.difference.slices[kind][at].metrics[HEADLINE] for run in others if run.difference)
             table.add_row(
@@ -112,40 +104,8 @@ def show_outcome(outcome: Outcome) -> None:
         print("Check the log; if the change is meant, run again with --force.")
         return
     if outcome.evaluation:
-        _show_sample(Dataset(str(releases.parent / "dataset")), releases)
+        show_sample(Dataset(str(releases.parent / "dataset")), releases)
     _show_serve_command(outcome.release)
-
-
-def _show_sample(dataset: Dataset, releases: Path) -> None:
-    """One test user's latest items, and what the release offers them."""
-    cases = dataset.cases("test", users=1_000)
-    known = cases.histories.known()
-    typical = np.abs(known.lengths - _SAMPLE_HISTORY).argmin(axis=0, keepdims=True)
-    history = dataset.full_vocabulary.item_ids.take(
-        known.take(typical).last(_SAMPLE_HISTORY).values
-    ).to_pylist()
-    release = load_release(releases)
-
-    def describe(item_id: str) -> str:
-        [index] = release.vocabulary.lookup([item_id])
-        title, category = (release.vocabulary.table[name][index].as_py() for name in ("title", "category"))
-        return _printable((title or f"item {item_id}") + (f" [{category}]" if category else ""))
-
-    print("\nA sample user's history, oldest first")
-    print(*(f"  {describe(item_id)}" for item_id in history), sep="\n")
-    reply = answer(release, Request(history=history, n=_SAMPLE_CANDIDATES, explain=True))
-    assert isinstance(reply, ExplainedAnswer)
-    groups, behind = defaultdict(list), {}
-    for rank, item in enumerate(reply.items, 1):
-        group = f"source '{item.source}'"
-        if len(reply.interests) > 1 and item.interest is not None:
-            group = f"interest {item.interest}"
-            behind[group] = [f"    from {describe(item_id)}" for item_id in reply.interests[item.interest]]
-        groups[group].append(f"    {rank:>3}. {describe(item.id)}")
-    print(f"\nTheir top {_SAMPLE_CANDIDATES} candidates, the first of each group")
-    for group, lines in groups.items():
-        shown = lines[: _SHOWN // len(groups) or 1]
-        print(f"  {group} ({len(lines)})", *behind.get(group, []), *shown, sep="\n")
 
 
 def show_releases(listed: list[Listed]) -> None:
@@ -168,7 +128,7 @@ def show_releases(listed: list[Listed]) -> None:
     _print(table)
     for release in listed:
         if release.damage:
-            print(_printable(release.damage))
+            print(printable(release.damage))
 
 
 def _show_serve_command(release: Path) -> None:

@@ -60,7 +60,7 @@ def update(
         item_columns: The names of its columns, if it has no header.
         encoding: If not UTF-8, UTF-16 or Windows-1252.
         drop_items: A file of ids that are not to be added. Those that training left out stay out anyway.
-        force: Publish even if the file lacks a column, or most of the items, that the last one had.
+        force: Publish even if the file lacks a column or most of the items, or has text where numbers were.
         keep_releases: How many of the newest updates to keep; at least 2. Other releases are never deleted.
 
     Returns:

@@ -1,5 +1,6 @@
 """The catalogue that `shortlist update` publishes: a release's trained items, and a new item file."""
 
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,15 +13,16 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from shortlist.core.errors import UserError
-from shortlist.core.items import ATTRIBUTES, ItemFile, ItemSettings
+from shortlist.core.items import ATTRIBUTES, Feature, ItemFile, ItemSettings, type_of
 from shortlist.core.vocabulary import Vocabulary
 from shortlist.pipelines.content.catalogue import (
     attributes_of,
     feature_matrices,
     in_catalogue_order,
-    is_listed,
     labels_of,
+    on_drop_list,
     read_text_vectors,
+    settings_of,
     spelled_as_in_log,
 )
 from shortlist.pipelines.content.choice import choose_features
@@ -34,6 +36,8 @@ from shortlist.pipelines.readers.opening import MissingColumns
 from shortlist.pipelines.readers.tables import Table
 from shortlist.serving.retrieval.catalogue import Catalogue, content_graph_of
 
+logger = logging.getLogger(__name__)
+
 _LEAST_DESCRIBED = 0.5
 """A file with a smaller share of the last one's trained items is probably cut short, or has only changes."""
 
@@ -46,30 +50,53 @@ class NextCatalogue:
 
 
 def next_catalogue(release: Path, old: Catalogue, given: Mapping[str, Any], force: bool) -> NextCatalogue:
-    """Reads `given["items"]` as the release's item file was read, but for the other `given` options."""
+    """Reads `given["items"]` with the release's stored options, which the other `given` ones override."""
     last = (
         ItemFile.read(lambda name: (release / name).read_bytes()) if (release / ATTRIBUTES).exists() else None
     )
-    settings, trained = last.settings if last else ItemSettings(), old.without_new_items
-    options, table = _opened(settings, given)
+    stored, trained = last.settings if last else ItemSettings(), old.without_new_items
+    options, table = _opened(stored, given)
     trained_ids = trained.vocabulary.item_ids
-    id_column = options.item_col or str(settings.options.get("item_col", ""))
-    items, passes_where = read_items(
-        with_ids_of_log(table, id_column, trained_ids[:2_000].to_pylist()), options
+    table = with_ids_of_log(
+        table, options.item_col or str(stored.options.get("item_col", "")), trained_ids[:2_000].to_pylist()
     )
+    # `force` lets a catalogue take the place of a log, whose columns it would otherwise seem to lack.
+    is_log = stored.has_event_rows and not force
+    items, passes_where = read_items(table, options, is_log)
     items = replace(items, ids=spelled_as_in_log(items.ids, old.vocabulary.item_ids))
-    described = int(np.asarray(pc.is_in(trained_ids, items.ids)).sum())
-    if not described:
+    if not (described := int(np.asarray(pc.is_in(trained_ids, items.ids)).sum())):
         raise UserError(f"{options.items} has none of the release's items; give the whole catalogue.")
     if last and not force:
         _check_like_last(str(options.items), items, described, last)
 
-    dropped = DropList("item", None, sorted({*settings.left_out, *read_drop_lists(options)[1].lines}))
-    listed = is_listed(pa.concat_arrays([items.ids, trained_ids]), dropped)[: len(items.ids)]
-    items = in_catalogue_order(items, trained_ids, passes_where & ~listed)
-    settings = settings.model_copy(update={"left_out": dropped.lines, "described": described})
+    all_ids, given_list = pa.concat_arrays([items.ids, trained_ids]), read_drop_lists(options)[1]
+    was_dropped, is_dropped = (
+        on_drop_list(all_ids, each) for each in (DropList("item", None, stored.left_out), given_list)
+    )
+    for note in items.notes:
+        logger.info("%s", note)
+    if gone := max(stored.trained_items - described, 0) + int(is_dropped[len(items.ids) :].sum()):
+        logger.warning(
+            f"{gone:,} trained items that were taken out can still be listed; put them on the blocklist"
+        )
+    items = in_catalogue_order(
+        items, trained_ids, passes_where & ~(was_dropped | is_dropped)[: len(items.ids)]
+    )
 
-    nearest, text_vectors = _nearest_to_new(items, len(trained), settings, release)
+    features = _features(items, stored, options)
+    settings = settings_of(items, options, features, described, stored.left_out)
+    nearest, text_vectors = (
+        sparse.csr_array((len(items.ids) - len(trained), len(trained)), dtype=np.float32),
+        None,
+    )
+    if features and len(items.ids) > len(trained):
+        found = feature_matrices(
+            items, features, len(trained), options.text_encoder, read_text_vectors([str(release)])
+        )
+        nearest = nearest_trained(
+            ContentVectors.of(features, found.matrices), len(trained), first=len(trained)
+        )
+        text_vectors = found.text_vectors
     among_trained = trained.content_graph
     if among_trained is None:
         among_trained = sparse.csr_array((len(trained),) * 2, dtype=np.float32)
@@ -98,39 +125,39 @@ def _opened(settings: ItemSettings, given: Mapping[str, Any]) -> tuple[PrepareOp
 
 
 def _check_like_last(path: str, items: ItemRows, described: int, last: ItemFile) -> None:
-    if described < _LEAST_DESCRIBED * last.settings.described:
+    if described < _LEAST_DESCRIBED * last.settings.trained_items:
         raise UserError(
             f"{path} has {described:,} of the trained items, where the last item file had "
-            f"{last.settings.described:,}; give the whole catalogue and not only its changes, "
+            f"{last.settings.trained_items:,}; give the whole catalogue and not only its changes, "
             "or pass --force."
         )
-    if missing := [name for name in last.attributes.column_names[1:] if name not in items.columns]:
+    labels = {last.settings.options.get(f"{role}_col") for role in items.roles}
+    columns = [name for name in last.attributes.column_names[1:] if name not in labels]
+    columns += [feature.column for feature in last.settings.features if feature.kind == "vector"]
+    if missing := [name for name in columns if name not in (*items.columns, *items.vectors)]:
         raise UserError(
-            f"{path} lacks columns that callers' rules may use ({', '.join(missing)[:200]}); "
+            f"{path} lacks columns that the last item file had ({', '.join(missing)[:200]}); "
             "add them, or pass --force."
         )
+    for name in items.columns.keys() & set(last.attributes.column_names):
+        before, now = last.attributes[name], items.columns[name]
+        if type_of(now) == "text" != type_of(before) and now.null_count < len(now):
+            raise UserError(
+                f"Column {name} of {path} holds {type_of(now)}, where it held {type_of(before)}, so callers' "
+                "rules on it may be refused; correct its cells, or pass --force."
+            )
 
 
-def _nearest_to_new(
-    items: ItemRows, trained: int, settings: ItemSettings, release: Path
-) -> tuple[sparse.csr_array, pa.Table | None]:
-    """[new items, trained items] cosines, and the encoded texts. Features keep their measured affinities."""
-    options = PrepareOptions.from_user(settings.options | {"items": str(release)})
-    affinities = {feature.column: feature.affinity for feature in settings.features}
+def _features(items: ItemRows, stored: ItemSettings, options: PrepareOptions) -> list[Feature]:
+    """The stored features that the file still has, with the affinities that training measured."""
+    renamed = {stored.options.get(f"{role}_col"): name for role, name in items.roles.items()}
+    affinities = {
+        renamed.get(feature.column, feature.column): feature.affinity for feature in stored.features
+    }
     asked = (
         [name for name in affinities if name in (*items.columns, *items.vectors)]
         if affinities
         else options.feature_cols
     )
-    features = choose_features(items, asked, options.text_encoder) if len(items.ids) > trained else []
-    if not features:
-        return sparse.csr_array((len(items.ids) - trained, trained), dtype=np.float32), None
-    features = [
-        feature.model_copy(update={"affinity": affinities.get(feature.column)}) for feature in features
-    ]
-    found = feature_matrices(
-        items, features, trained, options.text_encoder, read_text_vectors([str(release)])
-    )
-    return nearest_trained(
-        ContentVectors.of(features, found.matrices), trained, first=trained
-    ), found.text_vectors
+    features = choose_features(items, asked, options.text_encoder)
+    return [feature.model_copy(update={"affinity": affinities.get(feature.column)}) for feature in features]

@@ -9,9 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.core.arrays import Bools
-from shortlist.core.items import TEXT_VECTORS, Feature
+from shortlist.core.items import TEXT_VECTORS, Feature, ItemSettings
 from shortlist.pipelines import files
 from shortlist.pipelines.drop_lists import DropList, keys_of
+from shortlist.pipelines.options import PrepareOptions
+from shortlist.pipelines.readers.cells import matches
+from shortlist.pipelines.readers.columns import positions_of
+from shortlist.pipelines.readers.conditions import Condition
 from shortlist.pipelines.readers.ids import match_ids, without_point_zero
 from shortlist.pipelines.readers.item_rows import ItemRows
 from shortlist.pipelines.readers.items import LABELS
@@ -20,6 +24,13 @@ from .choice import text_columns
 from .terms import tf_idf
 from .text_encoder import encode_items
 from .vectors import Matrix, embedding_of
+
+_REMEMBERED_OPTIONS = {
+    *("user_col", "session_col", "time_col", "encoding", "separator"),
+    *("item_columns", "feature_cols", "text_encoder"),
+}
+_FOOTER = r"^((grand |sub)?totals?:?|sum|\(?\d+ rows?\b.*)$"
+"""What a spreadsheet or a database client puts in the first cell under the last item."""
 
 
 def spelled_as_in_log(file_ids: pa.Array, log_ids: pa.Array) -> pa.Array:
@@ -33,7 +44,7 @@ def spelled_as_in_log(file_ids: pa.Array, log_ids: pa.Array) -> pa.Array:
     return pc.coalesce(found, file_ids)
 
 
-def is_listed(ids: pa.Array, listed: DropList) -> Bools:
+def on_drop_list(ids: pa.Array, listed: DropList) -> Bools:
     """Which of `ids` a list names. Each line is tried in its strictest form first, as it is on a log."""
     if not listed.keys:
         return np.zeros(len(ids), bool)
@@ -45,6 +56,7 @@ def is_listed(ids: pa.Array, listed: DropList) -> Bools:
 
 def in_catalogue_order(items: ItemRows, trained_ids: pa.Array, may_be_new: Bools) -> ItemRows:
     """A row for each trained item, empty if the file lacks it, and then the file's rows that `may_be_new`."""
+    may_be_new = may_be_new & ~matches(items.ids, _FOOTER)
     new = np.flatnonzero(may_be_new & ~np.asarray(pc.is_in(items.ids, trained_ids)))
     rows = pa.concat_arrays([pc.index_in(trained_ids, items.ids), pa.array(new, pa.int32())])
     return items.take(rows, pa.concat_arrays([trained_ids, items.ids.take(new)]))
@@ -58,6 +70,22 @@ def labels_of(items: ItemRows) -> pa.Table:
 def attributes_of(items: ItemRows) -> pa.Table:
     """What filters can test: every column but the vectors."""
     return pa.table({items.roles["item"]: items.ids} | items.columns)
+
+
+def settings_of(
+    items: ItemRows, options: PrepareOptions, features: list[Feature], trained_items: int, left_out: list[str]
+) -> ItemSettings:
+    """What a release keeps of how `items` were read. A `--where` on another column may name a user."""
+    columns = attributes_of(items).column_names
+    kept = options.model_dump(include=_REMEMBERED_OPTIONS, exclude_defaults=True)
+    kept["where"] = [text for text in options.where if positions_of(Condition.parse(text).column, columns)]
+    return ItemSettings(
+        options=kept | {f"{role}_col": name for role, name in items.roles.items()},
+        features=features,
+        trained_items=trained_items,
+        has_event_rows=items.has_event_rows,
+        left_out=sorted(set(left_out)),
+    )
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ _CODE_WORDS = {
     "row",
 }
 _MEASURE_WORDS = {"price", "cost", "msrp", "weight", "length", "duration", "year"}
-_DATE_OR_LINK = r"^(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{2,4}\b|https?://)"
+_TIME_WORDS = {"date", "timestamp", "created", "updated", "modified", "launched", "added", "published"}
+_DATE_OR_LINK = r"^(\d{4}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{2,4}\b|https?://)"
 _SAMPLE = 5_000
 _NEARLY_UNIQUE = 0.9
 
@@ -82,6 +83,8 @@ def _describes_items(items: ItemRows, name: str) -> bool:
         return False
     if name in items.roles.values():
         return True
+    if _TIME_WORDS & set(words(name)):
+        return False
     is_unique = len(pc.unique(values)) > _NEARLY_UNIQUE * len(values) > 1
     if pa.types.is_string(values.type):
         sample = _sample(values)

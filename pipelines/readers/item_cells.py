@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from shortlist.core.arrays import Floats
 from shortlist.core.errors import UserError
+from shortlist.core.items import FALSE_WORDS, TRUE_WORDS
 
 from .cells import LIKE_NULL, all_bytes, as_text, matches
 from .nested import is_list, lengths_of
@@ -20,22 +21,27 @@ from .numbers import NUMBER, read_numbers
 _NO_LABEL = ("", "NULL", "null", "\\N", "NaN", "nan", "<NA>", "#N/A")
 _QUOTED = "|".join(rf"{mark}((?:[^{mark}\\]|\\.)*){mark}" for mark in "'\"")
 _LONGEST_LIST = 10_000
-_TRUE, _FALSE = ("true", "yes", "y", "t"), ("false", "no", "n", "f")
-_CODE = r"^0\d|^\d{16,}$"
-"""Digits that a number would not preserve: leading zeros, or more than a float holds."""
-_LEAST_NUMBERS = 0.95
-"""A column is numeric if this share of its cells are. The others, such as "on request", have no value."""
+_NOT_ONE_NUMBER = r"^0\d|^\d{16,}$|\d (\d\d?|\d{4,})\b"
+"""Leading zeros, more digits than a float holds, or a space that does not divide thousands."""
+_LEAST_PRICES = 0.8
+"""Prices are numeric if this share of the cells are. The others, such as "on request", have no value."""
 _SHORTEST_VECTOR, _SURELY_A_VECTOR = 4, 32
 
 
 def joined_text(column: pa.Array) -> pa.Array:
     """Cells as text. The elements of a list get bars between them."""
+    column = _unwrapped_tensor(column)
     if not is_list(column.type):
-        return as_text(column)
+        # Widened first, the float32 9.99 would read 9.989999771118164.
+        return as_text(column.cast(pa.string()) if column.type == pa.float32() else column)
     lists = pa.LargeListArray.from_arrays(
-        np.append(0, np.cumsum(lengths_of(column))), as_text(column.flatten())
+        np.append(0, np.cumsum(lengths_of(column))), joined_text(column.flatten())
     )
     return pc.utf8_trim(pc.binary_join(lists, "|"), "|").fill_null("")
+
+
+def _unwrapped_tensor(column: pa.Array) -> pa.Array:
+    return column.storage if isinstance(column.type, pa.FixedShapeTensorType) else column
 
 
 def text_or_null(column: pa.Array) -> pa.Array:
@@ -50,11 +56,11 @@ def tidied(texts: pa.Array) -> pa.Array:
     return pc.utf8_trim(texts, "\0")
 
 
-def with_bars(texts: pa.Array, is_word_list: bool) -> pa.Array:
+def with_bars_in_lists(texts: pa.Array, is_word_list: bool) -> pa.Array:
     """Cells that a text file holds as lists, with bars between their elements."""
     if is_word_list:
         return pc.replace_substring_regex(texts, r"[\s|]+", "|")
-    if not pc.any(pc.match_substring_regex(texts, r"^[\[{]")).as_py():
+    if not pc.any(pc.match_substring_regex(texts, r"^[\[{(]")).as_py():
         return texts
     distinct = texts.dictionary_encode()
     return pa.array(map(_printed_list, distinct.dictionary.to_pylist()), pa.string()).take(distinct.indices)
@@ -64,6 +70,8 @@ def _printed_list(text: str) -> str | None:
     """Python prints `['Toys', 'Kites']`, NumPy leaves out the comma, and PostgreSQL writes `{Toys,Kites}`."""
     if len(text) > _LONGEST_LIST:
         return text
+    if re.fullmatch(r"\{'[^:]*'\}|\('.*',?\)", text):  # Python's sets and tuples.
+        text = f"[{text[1:-1]}]"
     if re.fullmatch(r"\{[^:]*\}", text):
         names = next(csv.reader([text[1:-1].replace("\n", " ")]), [])
     elif re.fullmatch(r"\[[-\d.,\s]+\]", text):
@@ -83,45 +91,47 @@ def _unescaped(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def typed(texts: pa.Array, name: str) -> pa.Array:
+def with_inferred_type(texts: pa.Array, name: str) -> pa.Array:
     """A column as lists of booleans or of numbers, if that is what its cells hold; otherwise as it is."""
     distinct = texts.dictionary_encode()
     lists = pc.split_pattern(distinct.dictionary, "|")
     parts = pc.utf8_trim_whitespace(lists.flatten())
     uses = np.bincount(distinct.indices.drop_null(), minlength=len(lists)).repeat(lengths_of(lists))
-    uses = uses * ~np.asarray(pc.is_in(parts, pa.array(["", *LIKE_NULL])))
+    uses = uses * ~np.asarray(pc.is_in(parts, pa.array(["", "inf", *LIKE_NULL])))
     if not uses.any():
         return texts
-    is_true, is_false = (matches(parts, f"^({'|'.join(words)})$") for words in (_TRUE, _FALSE))
+    is_true, is_false = (matches(parts, f"^({'|'.join(words)})$") for words in (TRUE_WORDS, FALSE_WORDS))
+    is_price = "price" in name.casefold()
+    needed = uses.sum() * (_LEAST_PRICES if is_price else 1)
     if (is_true | is_false)[uses > 0].all():
         values = pa.array(is_true, mask=uses == 0)
-    elif uses @ matches(parts, r"\d") < _LEAST_NUMBERS * uses.sum() or matches(parts, _CODE).any():
+    elif uses @ matches(parts, r"\p{Nd}") < needed or matches(parts, _NOT_ONE_NUMBER).any():
         return texts
     else:
-        if "price" in name.casefold():  # Shopping feeds write `9.99 USD`.
+        if is_price:  # Shopping feeds write `9.99 USD`.
             parts = pc.replace_substring_regex(parts, r"^[A-Z]{3} | [A-Z]{3}$", "")
         readings = read_numbers(parts)
         is_number = np.isfinite(readings[0])
-        if len(readings) > 1 or uses @ is_number < _LEAST_NUMBERS * uses.sum():
+        if len(readings) > 1 or uses @ is_number < needed:
             return texts
         values = pa.array(readings[0], mask=~is_number)
     return pa.ListArray.from_arrays(lists.offsets, values).take(distinct.indices)
 
 
-def vector_length(sample: pa.Array) -> int:
+def vector_length(sample: pa.Array, name: str) -> int:
     """The length of the vectors in a column, judged by some of its cells; 0 if it holds none.
 
-    A list of sizes or of store numbers differs in length from item to item, or has only whole numbers.
+    A list of sizes or of store numbers varies in length, or has no number finer than a tenth.
     """
     lists = _number_lists(sample)
     lengths, numbers = lengths_of(lists), as_text(lists.flatten())
     if not lengths.any() or not matches(numbers, rf"{NUMBER}|^(nan|\.\.\.)?$").all():
         return 0
     usual, is_constant = int(np.median(lengths[lengths > 0])), len(np.unique(lengths[lengths > 0])) == 1
-    has_fractions = matches(numbers, r"\.\d*[1-9]").any()
+    is_fine_grained = matches(numbers, r"\.\d+[1-9]|-").any()
     if usual >= _SURELY_A_VECTOR:
-        return usual if has_fractions or matches(numbers, "^-").any() else 0
-    return usual if usual >= _SHORTEST_VECTOR and is_constant and has_fractions else 0
+        return usual if is_fine_grained or re.search("emb|vec", name, re.IGNORECASE) else 0
+    return usual if usual >= _SHORTEST_VECTOR and is_constant and is_fine_grained else 0
 
 
 def read_vectors(column: pa.Array, length: int, name: str, path: str) -> Floats:
@@ -145,7 +155,7 @@ def read_vectors(column: pa.Array, length: int, name: str, path: str) -> Floats:
 
 def _number_lists(column: pa.Array) -> pa.Array:
     """Cells such as `[0.1, 0.2]`, `{0.1,0.2}` or `0.1 0.2` as lists of text. Stored lists are kept."""
-    if is_list(column.type):
+    if is_list((column := _unwrapped_tensor(column)).type):
         return column
     texts = pc.utf8_trim(text_or_null(column), "[]{}() \n")
     for mark in ",;|":

@@ -1,8 +1,6 @@
 """Reading an opened item file into one row for each item."""
 
-import re
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -14,19 +12,19 @@ from shortlist.core.arrays import Bools, Floats, Ints
 from shortlist.core.ragged import offsets_of
 from shortlist.pipelines.options import PrepareOptions
 
-from .cells import as_text, matches
-from .columns import positions_of
-from .conditions import Condition
-from .event_columns import event_columns, user_columns
+from .cells import as_text
 from .ids import check_exact, check_id_lengths, unwrapped
-from .item_cells import joined_text, read_vectors, text_or_null, tidied, typed, vector_length, with_bars
-from .items import LABELS
+from .item_cells import (
+    joined_text,
+    read_vectors,
+    text_or_null,
+    tidied,
+    with_bars_in_lists,
+    with_inferred_type,
+)
+from .item_layout import ItemLayout, Vector, layout_of
 from .nested import is_list, one_row_per_event
-from .numbers import NUMBER
 from .tables import Table, reading
-
-_FEWEST_VECTOR_COLUMNS = 8
-"""This many numeric columns such as `emb_0`, `emb_1`, ... are one vector."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,10 @@ class ItemRows:
     """[items, length] each, with zeros for an item that has none."""
     roles: dict[str, str]
     """The name of the column of "item", and those of "title" and "category" if the file has them."""
-    is_log: bool = False
+    has_event_rows: bool = False
     """Whether the file is a log of events, and so names no item that the log lacks."""
+    notes: Sequence[str] = ()
+    """What the user should be told about how it was read."""
 
     def label(self, role: str) -> pa.Array:
         """Each item's title or category."""
@@ -61,85 +61,60 @@ class ItemRows:
         )
 
 
-def read_items(items: Table, options: PrepareOptions, is_the_log: bool = False) -> tuple[ItemRows, Bools]:
+def read_items(
+    items: Table, options: PrepareOptions, is_training_log: bool = False
+) -> tuple[ItemRows, Bools]:
     """The items of a file, and whether each has a row that passes `--where`.
 
     If an item has several rows, it takes the first title, category and vector. Its other columns take all
-    their values, as for a file with a row for each store or size. From a log they take the first.
+    the values of the rows that pass, as for a file with a row for each store. From a log they take the first.
     """
     with reading(items.path):
-        of_events = event_columns(items, options, is_the_log)
-        left_out = set(user_columns(items, options)) if of_events is None else of_events
-        roles = {role: at for role, at in items.positions.items() if at not in left_out}
-        first_of_name = {name: at for at, name in reversed(list(enumerate(items.header)))}
-        kept = {at for name, at in first_of_name.items() if name and at not in left_out} | {*roles.values()}
-        vectors = _vector_columns(items, sorted(kept - {*roles.values()}))
-        texts = sorted(kept - {roles["item"]} - {at for each in vectors.values() for at in each.positions})
-        blocks = _blocks(items, texts, vectors, _conditions(items, options), is_log=of_events is not None)
-
-        table = pa.concat_tables(blocks)
+        layout = layout_of(items, options, is_training_log)
+        table = pa.concat_tables(_blocks(items, layout))
         distinct = table["item"].combine_chunks().dictionary_encode()
-        ids, item, columns = distinct.dictionary, np.asarray(distinct.indices), {}
-        for at in texts:
+        ids, item = distinct.dictionary, np.asarray(distinct.indices)
+        # A comparison that no row passes is about a column of the log that happens to have the same name.
+        outcomes = [table[name].to_numpy() for name in table.column_names if name.startswith("passes")]
+        row_passes = np.all([np.ones(len(item), bool), *filter(np.any, outcomes)], axis=0)
+        passes = np.bincount(item, row_passes, len(ids)) > 0
+
+        columns, merged = {}, []
+        for at in layout.texts:
             cells, name = tidied(table[str(at)].combine_chunks()), items.header[at]
-            if at != roles.get("title"):
-                cells = with_bars(cells, at in items.word_lists)
-            is_label = any(at == roles.get(role) for role in LABELS)
-            if len(ids) < len(cells):
-                cells = (
-                    _first(cells, item, len(ids))
-                    if is_label or of_events is not None
-                    else _all(cells, item, len(ids))
-                )
-            columns[name] = cells if is_label else typed(cells, name)
-        matrices = {}
-        for name in vectors:
-            cells = _first(table[f"vector {name}"].combine_chunks(), item, len(ids))
-            matrices[name] = read_vectors(cells, vectors[name].length, name, items.path)
-        passes = np.bincount(item, np.asarray(table["passes"]), len(ids)) > 0
-    names = {role: items.header[at] for role, at in roles.items()}
-    return ItemRows(ids, columns, matrices, names, of_events is not None), passes
+            if at != layout.roles.get("title"):
+                cells = with_bars_in_lists(cells, at in items.word_lists)
+            is_label = at in layout.roles.values()
+            if len(ids) < len(item) and (is_label or layout.has_event_rows):
+                cells = _first(cells, item, len(ids))
+            elif len(ids) < len(item):
+                counted = pc.if_else(row_passes | ~passes[item], cells, None)
+                cells = _all(counted, item, len(ids))
+                merged += [name] * (not cells.equals(_first(counted, item, len(ids))))
+            columns[name] = cells if is_label else with_inferred_type(cells, name)
+        vectors = {
+            name: read_vectors(
+                _first(table[f"vector {name}"].combine_chunks(), item, len(ids)),
+                vector.length,
+                name,
+                items.path,
+            )
+            for name, vector in layout.vectors.items()
+        }
+    notes = list(layout.notes)
+    if len(merged) > 1:
+        notes.append(
+            f"An item's rows differ in {', '.join(merged)}; a filter tests each by itself, not row by row"
+        )
+    roles = {role: items.header[at] for role, at in layout.roles.items()}
+    return ItemRows(ids, columns, vectors, roles, layout.has_event_rows, notes), passes
 
 
-@dataclass(frozen=True)
-class _Vector:
-    positions: list[int]
-    """One column of lists, or a column for each coordinate."""
-    length: int
-
-
-def _vector_columns(items: Table, positions: list[int]) -> dict[str, _Vector]:
-    sample, vectors, numbered = items.sample(), {}, defaultdict(list)
-    for at in positions:
-        if length := vector_length(sample[at]):
-            vectors[items.header[at]] = _Vector([at], length)
-        elif stem := re.fullmatch(r"(.*?)[\W_]*\d+", items.header[at]):
-            numbered[stem[1] or "vector"].append(at)
-    for name, group in numbered.items():
-        texts = pa.concat_arrays([joined_text(sample[at]) for at in group])
-        is_numeric = len(group) >= _FEWEST_VECTOR_COLUMNS and matches(texts, f"{NUMBER}|^$").all()
-        if is_numeric and matches(texts, r"\.\d*[1-9]").any():
-            vectors[name] = _Vector(group, len(group))
-    return vectors
-
-
-def _conditions(items: Table, options: PrepareOptions) -> list[tuple[int, Condition]]:
-    """The comparisons of `--where` whose column the item file has too, each with that column."""
-    conditions = map(Condition.parse, options.where)
-    return [(at, each) for each in conditions for at in positions_of(each.column, items.header)[:1]]
-
-
-def _blocks(
-    items: Table,
-    texts: list[int],
-    vectors: Mapping[str, _Vector],
-    conditions: list[tuple[int, Condition]],
-    is_log: bool,
-) -> list[pa.Table]:
-    """Tables with the columns `item`, `passes`, one for each of `texts`, and `vector <name>`."""
-    id_at, tables = items.positions["item"], []
-    wanted = {id_at, *texts, *(at for at, _ in conditions)}
-    wanted |= {at for vector in vectors.values() for at in vector.positions}
+def _blocks(items: Table, layout: ItemLayout) -> Iterator[pa.Table]:
+    """Tables with the columns `item`, one for each of the texts, `vector <name>` and `passes <number>`."""
+    id_at = items.positions["item"]
+    wanted = {id_at, *layout.texts, *(at for at, _ in layout.conditions)}
+    wanted |= {at for vector in layout.vectors.values() for at in vector.positions}
     blocks = replace(items, positions={str(at): at for at in sorted(wanted)}).blocks()
     nothing = dict.fromkeys(map(str, wanted), pa.array([], pa.string()))
     for block in chain([nothing], blocks):
@@ -148,26 +123,28 @@ def _blocks(
         ids = unwrapped(as_text(block[str(id_at)]))
         check_id_lengths(ids, items.names["item"], items.path)
         check_exact(block[str(id_at)], ids, items.names["item"], items.path)
-        # Joined files repeat their header, and a row of totals has no id.
+        # Joined files repeat their header, and a row of totals may have no id.
         is_item = ~np.asarray(pc.is_in(ids, pa.array(["", items.names["item"]])))
-        block, ids = {role: column.filter(is_item) for role, column in block.items()}, ids.filter(is_item)
+        cells = {int(at): column.filter(is_item) for at, column in block.items()} | {
+            id_at: ids.filter(is_item)
+        }
 
-        passes = np.ones(len(ids), bool)
-        for at, condition in conditions if len(ids) else ():
-            passes &= condition.holds(
-                ids if at == id_at else joined_text(block[str(at)]), at == id_at, items.path
-            )
-        columns = {"item": ids, "passes": passes} | {str(at): text_or_null(block[str(at)]) for at in texts}
-        for name, vector in vectors.items():
+        columns = {"item": cells[id_at]} | {str(at): text_or_null(cells[at]) for at in layout.texts}
+        for name, vector in layout.vectors.items():
             columns[f"vector {name}"] = _vector_cells(
-                [block[str(at)] for at in vector.positions], vector, name, items.path
+                [cells[at] for at in vector.positions], vector, name, items.path
             )
-        table = pa.table(columns)
-        tables.append(_first_rows(table) if is_log else table)
-    return tables
+        outcomes = [
+            condition.holds(joined_text(cells[at]), at == id_at, items.path)
+            for at, condition in layout.conditions
+        ]
+        if layout.has_event_rows:
+            yield _first_rows(columns, np.all([np.ones(is_item.sum(), bool), *outcomes], axis=0))
+        else:
+            yield pa.table(columns | {f"passes {number}": each for number, each in enumerate(outcomes)})
 
 
-def _vector_cells(columns: list[pa.Array], vector: _Vector, name: str, path: str) -> pa.Array:
+def _vector_cells(columns: list[pa.Array], vector: Vector, name: str, path: str) -> pa.Array:
     """Lists of floats, with null for an item that has no vector."""
     if len(columns) == 1:
         matrix = read_vectors(columns[0], vector.length, name, path)
@@ -178,12 +155,12 @@ def _vector_cells(columns: list[pa.Array], vector: _Vector, name: str, path: str
     return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), vector.length, mask=is_missing)
 
 
-def _first_rows(table: pa.Table) -> pa.Table:
+def _first_rows(columns: dict[str, pa.Array], passes: Bools) -> pa.Table:
     """A block of a log with one row for each item, so that memory follows the catalogue and not the log."""
-    distinct = table["item"].combine_chunks().dictionary_encode()
+    distinct = columns["item"].dictionary_encode()
     item, count = np.asarray(distinct.indices), len(distinct.dictionary)
-    columns = {name: _first(table[name].combine_chunks(), item, count) for name in table.column_names}
-    return pa.table(columns | {"passes": np.bincount(item, np.asarray(table["passes"]), count) > 0})
+    firsts = {name: _first(cells, item, count) for name, cells in columns.items()}
+    return pa.table(firsts | {"passes": np.bincount(item, passes, count) > 0})
 
 
 def _first(cells: pa.Array, item: Ints, count: int) -> pa.Array:

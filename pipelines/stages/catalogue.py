@@ -12,15 +12,16 @@ import pyarrow.compute as pc
 from shortlist.core.arrays import Ints
 from shortlist.core.dataset import CONTENT, NEW_ITEMS, graph_name
 from shortlist.core.errors import UserError
-from shortlist.core.items import TEXT_VECTORS, ItemFile, ItemSettings, table_bytes
+from shortlist.core.items import TEXT_VECTORS, ItemFile, table_bytes, type_of
 from shortlist.pipelines import files
 from shortlist.pipelines.content.catalogue import (
     attributes_of,
     feature_matrices,
     in_catalogue_order,
-    is_listed,
     labels_of,
+    on_drop_list,
     read_text_vectors,
+    settings_of,
     spelled_as_in_log,
 )
 from shortlist.pipelines.content.choice import choose_features
@@ -33,10 +34,6 @@ from shortlist.pipelines.readers.tables import Table
 
 _WIDTH, _LARGE_CATALOGUE_WIDTH, _LARGE_CATALOGUE = 256, 128, 100_000
 _PAIRS = 100_000
-_REMEMBERED_OPTIONS = {
-    *("user_col", "session_col", "time_col", "encoding", "separator", "where"),
-    *("item_columns", "feature_cols", "text_encoder"),
-}
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class CatalogueStage:
     items: Table
     options: PrepareOptions
     dropped: DropList
-    is_the_log: bool
+    is_training_log: bool
     folder: str
     work: str
 
@@ -55,40 +52,39 @@ class CatalogueStage:
 
         `totals` has every `item_id` that the log had, and the `events` of each that cleaning has left.
         """
-        items, passes_where = read_items(self.items, self.options, self.is_the_log)
+        items, passes_where = read_items(self.items, self.options, self.is_training_log)
         log_ids = totals["item_id"].combine_chunks()
         items = replace(items, ids=spelled_as_in_log(items.ids, log_ids))
         if not (described := pc.sum(pc.is_in(trained_ids, items.ids)).as_py()):
             raise UserError(f"{self.options.items} describes none of the log's items; check its id column.")
 
         has_events = np.asarray(pc.is_in(items.ids, log_ids.filter(totals["events"].to_numpy() > 0)))
-        listed = is_listed(pa.concat_arrays([items.ids, log_ids]), self.dropped)[: len(items.ids)]
-        needs_events = items.is_log or self.options.min_item_events > 1
-        may_be_new = has_events | (passes_where & ~listed & (not needs_events))
+        is_dropped = on_drop_list(pa.concat_arrays([items.ids, log_ids]), self.dropped)[: len(items.ids)]
+        needs_events = items.has_event_rows or self.options.min_item_events > 1
+        may_be_new = has_events | (passes_where & ~is_dropped & (not needs_events))
         # `update` tests --where again itself, on values that may have changed.
         left_out = items.ids.filter(~may_be_new & passes_where).to_pylist() + self.dropped.lines
 
         items = in_catalogue_order(items, trained_ids, may_be_new)
         labels = labels_of(items)
         files.write_parquet(f"{self.folder}/{NEW_ITEMS}", labels[len(trained_ids) :])
-        options = self.options.model_dump(include=_REMEMBERED_OPTIONS, exclude_defaults=True)
-        options |= {f"{role}_col": name for role, name in items.roles.items()}
         features = choose_features(items, self.options.feature_cols, self.options.text_encoder)
-        settings = ItemSettings(
-            options=options, features=features, left_out=sorted(set(left_out)), described=described
-        )
+        settings = settings_of(items, self.options, features, described, left_out)
         ItemFile(attributes_of(items), settings).write(self._write)
         files.spill(
             f"{self.work}/vectors",
             ids=items.ids,
             **{f"of {name}": each.ravel() for name, each in items.vectors.items()},
         )
-        unread = [name for name in self.items.header if name not in (*items.columns, items.roles["item"])]
+        types = ", ".join(f"{name} ({type_of(column)})" for name, column in items.columns.items())
+        notes = [*items.notes, f"Columns for rules: {types or 'none'}"]
+        if removed := int((~may_be_new).sum()):
+            notes.append(f"Not added, because of a filter or for having no event left: {removed:,} items")
         return labels[: len(trained_ids)], {
             "described": described,
             "new_items": len(items.ids) - len(trained_ids),
             "roles": items.roles,
-            "of_events": unread if items.is_log else [],
+            "notes": notes,
         }
 
     def describe(

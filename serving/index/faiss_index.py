@@ -14,6 +14,7 @@ from shortlist.core.arrays import Bools, Floats, Ints
 _TUNED_DEPTH = 128
 """About the k at which the number of probes was chosen."""
 _POINTS_PER_CELL, _KMEANS_ROUNDS = 40, 8
+_FILTERED_PROBES = 5
 _OVERFETCH = 1.25
 """Quantised scores are inexact, so this many times k items are fetched for the retriever to score again."""
 
@@ -37,7 +38,7 @@ class FaissIndex:
             query_length: The typical norm of a query's other coordinates.
         """
         items, dim = vectors.shape
-        stored = _as_stored(vectors, vectors[:, -1].mean(), query_length)
+        stored = _as_stored(vectors, float(vectors[:, -1].mean()), query_length)
         width = stored.shape[1]
         matrix = np.eye(width, dim, dtype=np.float32)
         matrix[dim - 1, -1] = query_length
@@ -74,12 +75,16 @@ class FaissIndex:
         With `allowed`, it goes on to further cells until it has scored as many items as it would without.
         """
         parameters, probes = faiss.SearchParametersIVF(), math.ceil(self.probes * max(1, k / _TUNED_DEPTH))
-        parameters.nprobe = probes
+        parameters.nprobe, k = probes, int(_OVERFETCH * k)
         if allowed is not None:
+            # Faiss keeps neither the selector nor its bitmap alive, so both have a name here.
             bitmap = np.packbits(allowed, bitorder="little")
-            parameters.sel = selector = faiss.IDSelectorBitmap(bitmap)  # noqa: F841  (Faiss does not keep it alive.)
-            parameters.nprobe, parameters.max_codes = self.cells, probes * len(allowed) // self.cells
-        return np.asarray(self.index.search(queries, int(_OVERFETCH * k), params=parameters)[1])
+            selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
+            parameters.sel, parameters.max_codes = selector, max(probes * len(allowed) // self.cells, 2 * k)
+            # Putting every cell in order takes as long as the search, and only a narrow filter needs it.
+            share = max(int(np.count_nonzero(allowed)), 1) / len(allowed)
+            parameters.nprobe = min(math.ceil(_FILTERED_PROBES * probes / share**2), self.cells)
+        return np.asarray(self.index.search(queries, k, params=parameters)[1])
 
 
 def _as_stored(vectors: Floats, mean_bias: float, query_length: float) -> Floats:
@@ -92,7 +97,10 @@ def _as_stored(vectors: Floats, mean_bias: float, query_length: float) -> Floats
 def replace_tail(source: Path, destination: Path, trained: Floats, new: Floats) -> None:
     """Copies a saved `FaissIndex`, with `new` vectors in place of all that come after the `trained` ones."""
     index = cast(faiss.IndexPreTransform, faiss.read_index(str(source)))
-    inner, transform = faiss.extract_index_ivf(index), faiss.downcast_VectorTransform(index.chain.at(0))
+    inner, transform = (
+        faiss.extract_index_ivf(index),
+        cast(faiss.LinearTransform, faiss.downcast_VectorTransform(index.chain.at(0))),
+    )
     query_length = float(faiss.vector_to_array(transform.A).reshape(inner.d, -1)[index.d - 1, -1])
     index.remove_ids(faiss.IDSelectorRange(len(trained), index.ntotal))
     # The file does not record the mean that was taken off the biases, so it is read back from some items.

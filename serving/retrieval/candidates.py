@@ -35,6 +35,8 @@ def search_index(index: Index, interests: Floats, n: int, margins: Ints, allowed
     margins = np.minimum(-(-margins // _MARGIN_STEP) * _MARGIN_STEP, max(n, _MARGIN_LIMIT))
     share, mask = (allowed.share, None) if allowed.share >= _LEAST_UNFILTERED_SHARE else (1, allowed.mask)
     depths = np.minimum((n + margins) / share, len(allowed.mask)).astype(np.int64)
+    if len(depths) == 1:  # As for most requests with a filter, which share no search.
+        return index.search(interests[0], int(depths[0]), mask)[None]
     groups = [(depths == depth, int(depth)) for depth in np.unique(depths)]
     parts = [
         index.search(interests[rows].reshape(-1, interests.shape[2]), depth, mask) for rows, depth in groups

@@ -74,8 +74,8 @@ class Catalogue:
         """
         if not self.new_items:
             return self.indices
-        nearest = self.nearest_to_new
-        of_new = np.where(np.diff(nearest.indptr) > 0, nearest.argmax(axis=1), -1)
+        nearest, of_new = _strongest_edges(self.nearest_to_new), np.full(self.new_items, -1)
+        of_new[np.diff(nearest.indptr) > 0] = nearest.indices
         return frozen(np.append(np.arange(self.vocabulary.trained), of_new), np.int32)
 
     @cached_property
@@ -89,13 +89,26 @@ class Catalogue:
 
 
 def content_graph_of(nearest: sparse.csr_array) -> sparse.csr_array | None:
-    """Makes `nearest` [items, trained items] square, with edges back from trained items to new ones."""
+    """Makes `nearest` [items, trained items] square, by adding edges that lead to the new items.
+
+    A trained item leads back to those that are near it. A new item leads where its nearest trained item does.
+    """
     if not nearest.nnz:
         return None
     items, trained = nearest.shape
-    to_new = strongest(nearest[trained:].T.tocsr(), np.ones(items - trained), _NEW_ITEMS_KEPT)
-    to_new.resize(items, items - trained)
-    return sparse.hstack([nearest, to_new], format="csr")
+    of_new = nearest[trained:]
+    to_new = strongest(of_new.T.tocsr(), np.ones(items - trained), _NEW_ITEMS_KEPT)
+    among_new = _strongest_edges(of_new) @ to_new
+    return sparse.hstack([nearest, sparse.vstack([to_new, among_new], format="csr")], format="csr")
+
+
+def _strongest_edges(graph: sparse.csr_array) -> sparse.csr_array:
+    """The strongest edge of each row that has any. Of equal ones, that to the lowest index."""
+    rows = np.flatnonzero(np.diff(graph.indptr))
+    columns = graph[rows].argmax(axis=1) if len(rows) else rows
+    return sparse.csr_array(
+        (graph[rows, columns] if len(rows) else [], (rows, columns)), graph.shape, np.float32
+    )
 
 
 def _values(vocabulary: Vocabulary, feature: ItemFeature) -> Floats:

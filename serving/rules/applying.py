@@ -8,8 +8,8 @@ import numpy as np
 from shortlist.core.arrays import Bools, Floats, Ints, frozen
 from shortlist.core.errors import UserError
 from shortlist.serving.retrieval.filters import Allowed
-from shortlist.serving.retrieval.kernels.quotas import within_quotas
 from shortlist.serving.retrieval.kernels.ranking import Shortlists
+from shortlist.serving.retrieval.kernels.rules import within_quotas
 from shortlist.serving.retrieval.kernels.scoring import rows_of
 from shortlist.serving.retrieval.queries import Queries
 from shortlist.serving.retrieval.retriever import Retriever

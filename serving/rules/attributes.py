@@ -11,14 +11,16 @@ import pyarrow.compute as pc
 
 from shortlist.core.arrays import Bools, Floats, Ints
 from shortlist.core.errors import UserError
+from shortlist.core.items import FALSE_WORDS, TRUE_WORDS
 from shortlist.core.ragged import Ragged, offsets_of
+from shortlist.serving.retrieval.kernels.rules import keep_in_range
 
 from .fields import Filter, Range, Test, Value
 
 _CACHED_MASK_BYTES = 32 << 20
-_FLAGS = {"true": 1.0, "false": 0.0}
-_PREPARED_VALUES = 0.5
-"""A column of text is indexed as its release loads if under this share of some of its cells are distinct."""
+_FLAGS = dict.fromkeys(TRUE_WORDS, 1.0) | dict.fromkeys(FALSE_WORDS, 0.0)
+_MOST_DISTINCT_SHARE = 0.5
+"""A column of text is indexed as its release loads if under this share of its first cells are distinct."""
 
 
 class Column:
@@ -86,16 +88,16 @@ class Column:
             mask |= np.asarray(pc.is_in(self._cells, pa.array(whole_cells)))
         return mask
 
-    def within(self, bounds: Range) -> Bools:
-        if not self.value_count:
-            return self.having([])
+    def keep_within(self, bounds: Range, mask: Bools) -> None:
+        """Clears `mask` [items] for those that have no value within the bounds."""
         low, high = (
             int(self._numbers.searchsorted(bounds.least)),
             int(self._numbers.searchsorted(bounds.most, "right")),
         )
-        if (code := self._only_code) is None:
-            return self.having(np.arange(low, high))
-        return (code >= low) & (code < high)
+        if self._only_code is None:
+            mask &= self.having(np.arange(low, high))
+        else:
+            keep_in_range(mask, self._only_code, low, high)
 
     def prepare(self) -> None:
         """Builds now what the first test would."""
@@ -108,7 +110,7 @@ class Column:
 
     @cached_property
     def _numbers(self) -> Floats:
-        return np.asarray(self._values)
+        return np.asarray(self._values, float)
 
     @cached_property
     def _is_flag(self) -> bool:
@@ -116,14 +118,14 @@ class Column:
 
     @cached_property
     def _only_code(self) -> Ints | None:
-        """[items] each item's code or -1, in the narrowest type; `None` if some item has several values."""
+        """[items] each item's code or -1; `None` if some item has several values."""
         if self.codes.lengths.max(initial=0) > 1:
             return None
-        return self.codes.padded(1)[:, 0].astype(np.min_scalar_type(-self.value_count - 1))
+        return self.codes.padded(1)[:, 0].astype(np.int16 if self.value_count < 2**15 else np.int32)
 
     def _number(self, value: Value) -> float:
         """NaN if it is none. A string may stand for a number, since a store's number is also its name."""
-        if isinstance(value, bool) or value in _FLAGS:
+        if str(value).lower() in _FLAGS:
             return _FLAGS[str(value).lower()] if self._is_flag else math.nan
         try:
             return float(value)
@@ -158,7 +160,9 @@ class Attributes:
     def prepare(self) -> None:
         """Indexes the columns that rules are likely to use, so that no request waits for that."""
         for name, sample in zip(self._table.column_names, self._table[:5_000].columns, strict=True):
-            if not pa.types.is_string(sample.type) or len(pc.unique(sample)) < _PREPARED_VALUES * len(sample):
+            if not pa.types.is_string(sample.type) or len(pc.unique(sample)) < _MOST_DISTINCT_SHARE * len(
+                sample
+            ):
                 self[name].prepare()
 
     def check(self, tests: Filter) -> None:
@@ -167,9 +171,10 @@ class Attributes:
 
     def passing(self, tests: Filter, among: Bools) -> Bools:
         """[items] which of those `among` pass every test. `check` must have accepted the tests."""
+        mask = among.copy()
         for name, test in tests.items():
             if isinstance(test, Range):
-                among = among & self[name].within(test)
+                self[name].keep_within(test, mask)
             else:
-                among = among & self._equal_to(self[name], tuple(test) if isinstance(test, list) else (test,))
-        return among
+                mask &= self._equal_to(self[name], tuple(test) if isinstance(test, list) else (test,))
+        return mask

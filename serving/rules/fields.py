@@ -1,6 +1,5 @@
 """The rules as a caller writes them. docs/rules.md explains each."""
 
-import json
 import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -14,6 +13,7 @@ from pydantic import (
     WrapValidator,
     model_validator,
 )
+from pydantic_core import from_json
 
 from shortlist.core.errors import UserError, describe_problems
 
@@ -73,7 +73,7 @@ Filter = Annotated[dict[str, Test], Field(max_length=MAX_KEYS)]
 
 class Boost(_Strict):
     filter: Filter = Field(description="Which items get it.")
-    by: float = Field(ge=-1e6, le=1e6, description="Added to their scores.")
+    by: float = Field(ge=-1e3, le=1e3, description="Added to their scores.")
 
 
 class Rules(_Strict):
@@ -108,7 +108,7 @@ def rules_from_json(texts: Mapping[str, str | None]) -> dict[str, Any]:
     values = {}
     for name, text in texts.items():
         try:
-            values[name] = None if text is None else json.loads(text)
-        except (ValueError, RecursionError) as error:
+            values[name] = None if text is None else from_json(text.encode(errors="replace"))
+        except ValueError as error:
             raise UserError(f"{name} is not JSON ({error}); write it as in the body of a request.") from None
     return values

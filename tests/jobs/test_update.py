@@ -73,6 +73,15 @@ def test_an_update_adds_an_item_that_is_listed_found_and_understood(releases, pr
     assert found["known"] == [2, 2, 1]
 
 
+def test_a_renamed_title_column_is_still_a_feature_and_is_remembered(releases, products):
+    renamed = with_twin(products).rename(columns={"title": "label"})
+    jobs.update(releases, items=renamed, title_col="label")
+    jobs.update(releases, items=renamed)
+    release = load_release(releases)
+    assert release.vocabulary.table["title"].null_count == 0
+    assert release.vocabulary.texts[release.retriever.catalogue.stand_ins[-1]] == "sku-3"
+
+
 def test_an_update_with_the_same_file_changes_no_list(releases, products):
     old, request = load_release(releases), Request(history=["sku-3", "sku-370"], n=1_000)
     jobs.update(releases, items=products)
@@ -109,6 +118,7 @@ def test_an_update_keeps_the_index_in_step(job, products, tmp_path, monkeypatch)
     [
         (lambda products: products[:100], "has 100 of the trained items"),
         (lambda products: products.drop(columns="price"), r"lacks columns .*\(price\)"),
+        (lambda products: products.assign(price=products.price.astype(str) + " each"), "price .* holds text"),
     ],
 )
 def test_a_file_that_looks_incomplete_is_refused_unless_forced(releases, products, change, cause):
@@ -161,14 +171,21 @@ def test_the_next_night_continues_from_an_update_even_one_made_meanwhile(
     assert (outcome.status, outcome.warm_start, outcome.release.name) == ("published", True, "4")
 
 
-def test_no_user_or_event_column_of_a_log_reaches_a_release(shop, products, tmp_path):
-    log = pd.read_parquet(shop[0]).merge(products[["item_id", "title", "brand"]])
-    log.assign(email=log.user_id + "@example.com", order_id=log.index).to_csv(
-        tmp_path / "log.csv", index=False
+@pytest.mark.parametrize("has_header", [True, False])
+def test_no_user_or_event_column_of_a_log_reaches_a_release(shop, products, tmp_path, has_header):
+    events, log = (
+        pd.read_parquet(shop[0]).merge(products[["item_id", "title", "brand"]]),
+        tmp_path / "log.csv",
     )
-    release = jobs.run(
-        tmp_path / "log.csv", out=tmp_path / "job", items=tmp_path / "log.csv", model="popular", split="none"
-    ).release
-    for folder in (release, jobs.update(release.parent, items=tmp_path / "log.csv")):
+    events.assign(contact=events.user_id + "@example.com", order_id=events.index).to_csv(
+        log, index=False, header=has_header
+    )
+    names = {
+        "columns": "user,item,time,a,b,contact,c",
+        "item_columns": "who,item_id,when,title,brand,contact,c",
+    }
+    options = {"model": "popular", "split": "none", "where": "contact!=shopper-7@example.com"}
+    release = jobs.run(log, out=tmp_path / "job", items=log, **options, **{} if has_header else names).release
+    for folder in (release, jobs.update(release.parent, items=log)):
         assert pd.read_feather(folder / "attributes.arrow").columns.tolist() == ["item_id", "title", "brand"]
         assert not any(b"shopper" in content for content in snapshot(folder).values() if content)

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from shortlist.jobs import UserError
@@ -21,10 +22,14 @@ def column(tmp_path, *cells, name="price"):
         (["1250.5", "", "7"], [[1250.5], None, [7]]),
         (["$1,250.50", "N/A", "$7.00"], [[1250.5], [None], [7]]),
         (["1.250,50 €", "NULL", "7,00 €"], [[1250.5], None, [7]]),
+        (["\N{FULLWIDTH DIGIT SEVEN}", "inf"], [[7], [None]]),
         (["9.99 USD", "12 USD"], [[9.99], [12]]),
         (["367|406", "[367, 12]", "{5,6}"], [[367, 406], [367, 12], [5, 6]]),
         (["TRUE", "no", ""], [[True], [False], None]),
         (["['north', 'south']", "east"], ["north|south", "east"]),
+        (["{'north', 'south'}", "('east',)"], ["north|south", "east"]),
+        (["12 15", "7"], ["12 15", "7"]),
+        (["7|7.5|8|8.5"], [[7, 7.5, 8, 8.5]]),
         (["007", "7"], ["007", "7"]),
         (["1,250", "3,400"], ["1,250", "3,400"]),
         ([*["5"] * 20, "on request"], [*[[5]] * 20, [None]]),
@@ -86,16 +91,47 @@ def test_a_log_gives_only_the_columns_that_belong_to_the_item():
             "name": [f"Person {each}" for each in user],
             "country": np.where(user == 0, "Chile", "Peru"),
             "quantity": rng.integers(1, 3, size=600),
+            "url": [f"/p/{each}" + "?email=ann" * (at % 25 == 0) for at, each in enumerate(item)],
             "gift_message": np.where(np.arange(600) == 5, "For Ann", ""),
             "brand": item % 4,
         }
     )
     items = read_item_file(log, user_col="shopper")
-    assert (items.is_log, list(items.columns), list(items.roles)) == (True, ["brand"], ["item"])
+    assert (items.has_event_rows, list(items.columns), list(items.roles)) == (True, ["brand"], ["item"])
     asked = read_item_file(log, user_col="shopper", feature_cols="quantity,shopper,date")
     assert list(asked.columns) == ["quantity", "brand"]
 
 
 def test_a_column_of_user_ids_is_left_out_of_any_item_file():
-    items = read_item_file(pd.DataFrame({"item_id": ["a", "b"], "user_id": ["u1", "u2"], "brand": "Acme"}))
-    assert (items.is_log, list(items.columns)) == (False, ["brand"])
+    items = read_item_file(
+        pd.DataFrame({"item_id": ["a", "b", "b"], "user_id": ["u1", "u2", "u2"], "brand": "Acme"})
+    )
+    assert (items.has_event_rows, list(items.columns)) == (False, ["brand"])
+
+
+def test_an_odd_size_keeps_its_column_text(tmp_path):
+    assert column(tmp_path, *["38"] * 30, "XL", name="size")[-2:] == ["38", "XL"]
+
+
+def test_rows_that_fail_where_give_an_item_no_value_and_a_condition_of_the_log_alone_is_ignored():
+    stock = pd.DataFrame({"sku": list("aab"), "store": [367, 12, 5], "qty": [0, 2, 0], "status": "active"})
+    assert read_item_file(stock, where=["qty>0", "status=paid"]).columns["store"].to_pylist() == [[12], [5]]
+    assert "differ in store, qty" in read_item_file(stock).notes[0]
+
+
+def test_stored_types_keep_their_values_and_an_unreadable_column_is_left_out():
+    table = pa.table(
+        {
+            "item_id": list("abc"),
+            "price": pa.array([9.99, 5, None], pa.float32()),
+            "thumbnail": [b"\xff\xd8"] * 3,
+            "extras": pa.array([[("a", "b")]] * 3, pa.map_(pa.string(), pa.string())),
+            "image": pa.FixedShapeTensorArray.from_numpy_ndarray(VECTORS),
+        }
+    )
+    items = read_item_file(table)
+    assert {name: cells.to_pylist() for name, cells in items.columns.items()} == {
+        "price": [[9.99], [5], None]
+    }
+    np.testing.assert_allclose(items.vectors["image"], VECTORS, atol=1e-6)
+    assert items.notes[0].endswith("thumbnail, extras")

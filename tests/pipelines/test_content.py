@@ -137,7 +137,7 @@ def test_dead_stock_changes_nothing_that_a_model_learns_and_shuffled_content_is_
 )
 def test_an_item_that_a_filter_removes_does_not_come_back_as_new(tmp_path, options, expected):
     log = write_csv(tmp_path / "log.csv", zip("uuvvv", "12123", strict=True), ["user", "sku"])
-    items = pd.DataFrame({"sku": ["1.0", "2.0", "3", "7", "8.0", "GIFTCARD"], "title": "Kite"})
+    items = pd.DataFrame({"sku": ["1.0", "2.0", "3", "7", "8.0", "GIFTCARD", "Total"], "title": "Kite"})
     if "drop_items" in options:
         (tmp_path / "drop").write_text(options["drop_items"])
         options = {"drop_items": tmp_path / "drop"}

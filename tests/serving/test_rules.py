@@ -4,6 +4,7 @@ import json
 import operator
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -195,4 +196,4 @@ def test_a_value_matches_in_each_form_that_a_caller_would_send(tests, expected):
     table = pa.table(columns | {"tag": ["café | bar", "café", None], "empty": pa.nulls(3, pa.string())})
     attributes, tests = Attributes(table), Rules(filter=tests).filter
     attributes.check(tests)
-    assert attributes.passing(tests, True).tolist() == expected
+    assert attributes.passing(tests, np.ones(3, bool)).tolist() == expected

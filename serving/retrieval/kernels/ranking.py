@@ -1,8 +1,8 @@
 """The three steps of retrieval for each history: pool the candidates, compute their features, keep the best.
 
-A candidate's base score is the model's score plus the item terms; that is what a search ranks by. Its boost
-is the sum of the history terms, which are zero except for the items that the history leads to: its own
-items and their neighbours in the graphs.
+A candidate's base score is the model's score plus the item terms; that is what a search ranks by. Its lift is
+the sum of the history terms, which are zero except for the items that the history leads to: its own items and
+their neighbours in the graphs.
 """
 
 from typing import NamedTuple
@@ -75,7 +75,7 @@ class _Candidates(NamedTuple):
     eligible: Bools
     history_terms: Floats
     """[history terms, positions]: first each feature's evidence, and then its weighted value."""
-    boosts: Floats
+    lifts: Floats
     base_scores: Floats
     """Only for the items that the search found, which come first in the pool."""
 
@@ -108,8 +108,8 @@ def _find_candidates(
         eligible[position] = allowed[item]
     for item in excluded:
         eligible[position_of(pool, item)] = False
-    boosts, base_scores = np.zeros(pool.size[0], np.float32), np.empty(searched, np.float32)
-    return _Candidates(pool, eligible, evidence, boosts, base_scores)
+    lifts, base_scores = np.zeros(pool.size[0], np.float32), np.empty(searched, np.float32)
+    return _Candidates(pool, eligible, evidence, lifts, base_scores)
 
 
 @inlined
@@ -119,15 +119,15 @@ def _base_score(ranker: LinearRanker, interests: Floats, item: int) -> np.float3
 
 @inlined
 def _compute_features(ranker: LinearRanker, interests: Floats, candidates: _Candidates) -> None:
-    """Step 2. Fills in every eligible candidate's history terms and boost, and the base scores."""
-    items, eligible, boosts = candidates.pool.items, candidates.eligible, candidates.boosts
+    """Step 2. Fills in every eligible candidate's history terms and lift, and the base scores."""
+    items, eligible, lifts = candidates.pool.items, candidates.eligible, candidates.lifts
     for number, term in enumerate(ranker.history_terms):
         values = candidates.history_terms[number]
-        for position in range(len(boosts) if term.weight else 0):
+        for position in range(len(lifts) if term.weight else 0):
             if values[position] and eligible[position]:
                 value = feature_value(term.feature, values[position], items[position])
                 values[position] = term.weight * value
-                boosts[position] += values[position]
+                lifts[position] += values[position]
     for position in range(len(candidates.base_scores)):
         candidates.base_scores[position] = _base_score(ranker, interests, items[position])
 
@@ -155,15 +155,15 @@ def _keep_best(
     by_base: Heap,
 ) -> None:
     """Step 3. `best` gets the top candidates, and `by_base` those that base scores alone would list."""
-    items, boosts, base_scores = candidates.pool.items, candidates.boosts, candidates.base_scores
+    items, lifts, base_scores = candidates.pool.items, candidates.lifts, candidates.base_scores
     for position in range(len(base_scores)):
         if candidates.eligible[position]:
-            push(best, base_scores[position] + boosts[position], items[position])
+            push(best, base_scores[position] + lifts[position], items[position])
             push(by_base, base_scores[position], items[position])
-    for position in range(len(base_scores), len(boosts)):
+    for position in range(len(base_scores), len(lifts)):
         # Reading an item's vector is the main cost, so it is skipped if the item cannot make the list.
-        if bound + boosts[position] >= best.scores[0] and candidates.eligible[position]:
-            push(best, _base_score(ranker, interests, items[position]) + boosts[position], items[position])
+        if bound + lifts[position] >= best.scores[0] and candidates.eligible[position]:
+            push(best, _base_score(ranker, interests, items[position]) + lifts[position], items[position])
 
 
 @inlined

@@ -1,9 +1,18 @@
-"""Walking down a ranking while counting the items of each brand, category or other value."""
+"""The loops of `serving.rules`: a range of values, and `max_per`."""
+
+import numpy as np
 
 from shortlist.core.arrays import Bools, Ints
 
 from .compiling import compiled
 from .scoring import Rows, row_of
+
+
+@compiled
+def keep_in_range(mask: Bools, codes: Ints, low: int, high: int) -> None:
+    """Clears `mask` where the code is not from `low` up to but excluding `high`. It needs no other array."""
+    for item in range(len(mask)):
+        mask[item] &= (codes[item] >= np.int32(low)) & (codes[item] < np.int32(high))
 
 
 @compiled
