@@ -87,7 +87,7 @@ def rule_makers(products: pd.DataFrame) -> dict[str, Callable[[], Body]]:
             "filter": {
                 "brand": brand,
                 "category": category,
-                "price": prices_of((brand, category), 1e-4 * len(products) / 2),
+                "price": prices_of((brand, category), 1e-4 * len(products) / 4),
             }
         }
 

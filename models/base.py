@@ -1,8 +1,6 @@
 """The base class of models: one training step, into which a model writes its loss."""
 
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, Protocol
 
@@ -15,6 +13,7 @@ from .encoder import Encoder
 from .inputs.data import Trainable, TrainingData, steps_per_pass, training_data
 from .inputs.streaming import on_device
 from .inputs.windows import WindowSampler
+from .layers.initializers import seeded_defaults
 from .layers.item_tower import ItemTable
 from .layers.precision import operand_type
 from .layers.softmax import SoftmaxBatch, sampled_softmax
@@ -32,17 +31,6 @@ _RECALL_CUTOFF = 10
 class BatchSource(Protocol):
     def batches(self, first_step: int = 0) -> tf.data.Dataset:
         """The endless stream of batches from `first_step` on."""
-
-
-@contextmanager
-def _seeded_defaults(seed: int) -> Iterator[None]:
-    """Seeds Python's `random` within the block, because Keras draws default layer seeds from it."""
-    state = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(state)
 
 
 class RetrievalModel(keras.Model):
@@ -134,7 +122,7 @@ class RetrievalModel(keras.Model):
     # Training
 
     def resume_steps(self) -> None:
-        """Must come before `train_step`. With content, the item towers are then of use to nothing else."""
+        """Must come before `train_step`. With content, `encoder` is then not to be used until `pause_steps`."""
         for part in self.parts():
             if part.content:
                 part.content.unfold()
@@ -334,7 +322,7 @@ class RetrievalModel(keras.Model):
     @classmethod
     def new_encoder(cls, item_count: int, settings: ModelConfig) -> Encoder:
         """`create_encoder`, with all its weights made, and decided by the settings' seed."""
-        with _seeded_defaults(settings.seed):
+        with seeded_defaults(settings.seed):
             encoder = cls.create_encoder(item_count, settings)
             if not encoder.built:
                 encoder.build((None, settings.history))

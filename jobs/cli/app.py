@@ -213,6 +213,9 @@ def update(
         Text, Option(help="For a file with no header, such as item,title,category.")
     ] = None,
     encoding: Annotated[Text, Option(help="If not UTF-8, UTF-16 or Windows-1252.")] = None,
+    text_encoder: Annotated[
+        Text, Option(help="The folder of the release's encoder, if it has moved.")
+    ] = None,
     drop_items: Annotated[Text, Option(help="A file of ids that are not to be added, one a line.")] = None,
     force: Annotated[
         bool, Option("--force", help="Publish even if columns, or most items, have gone.")

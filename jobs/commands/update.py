@@ -43,6 +43,7 @@ def update(
     category_col: str | None = None,
     item_columns: str | list[str] | None = None,
     encoding: str | None = None,
+    text_encoder: PathLike | None = None,
     drop_items: PathLike | None = None,
     force: bool = False,
     keep_releases: int = KEEP_RELEASES,
@@ -59,6 +60,7 @@ def update(
         category_col: Its column of categories.
         item_columns: The names of its columns, if it has no header.
         encoding: If not UTF-8, UTF-16 or Windows-1252.
+        text_encoder: The folder of the encoder that the release was made with, if that has moved.
         drop_items: A file of ids that are not to be added. Those that training left out stay out anyway.
         force: Publish even if the file lacks a column or most of the items, or has text where numbers were.
         keep_releases: How many of the newest updates to keep; at least 2. Other releases are never deleted.
@@ -86,7 +88,12 @@ def update(
         "title_col": title_col,
         "category_col": category_col,
     }
-    given |= {"item_columns": item_columns, "encoding": encoding, "drop_items": drop_items}
+    given |= {
+        "item_columns": item_columns,
+        "encoding": encoding,
+        "text_encoder": text_encoder,
+        "drop_items": drop_items,
+    }
     old = read_catalogue(live)
     found = next_catalogue(
         live, old, {name: value for name, value in given.items() if value is not None}, force

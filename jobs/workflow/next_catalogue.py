@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from shortlist.core.arrays import Bools
 from shortlist.core.errors import UserError
 from shortlist.core.items import ATTRIBUTES, Feature, ItemFile, ItemSettings, type_of
 from shortlist.core.vocabulary import Vocabulary
@@ -55,63 +56,67 @@ def next_catalogue(release: Path, old: Catalogue, given: Mapping[str, Any], forc
         ItemFile.read(lambda name: (release / name).read_bytes()) if (release / ATTRIBUTES).exists() else None
     )
     stored, trained = last.settings if last else ItemSettings(), old.without_new_items
-    options, table = _opened(stored, given)
+    options, items, passes_where = _read(stored, given, old.vocabulary, force)
     trained_ids = trained.vocabulary.item_ids
-    table = with_ids_of_log(
-        table, options.item_col or str(stored.options.get("item_col", "")), trained_ids[:2_000].to_pylist()
-    )
-    # `force` lets a catalogue take the place of a log, whose columns it would otherwise seem to lack.
-    is_log = stored.has_event_rows and not force
-    items, passes_where = read_items(table, options, is_log)
-    items = replace(items, ids=spelled_as_in_log(items.ids, old.vocabulary.item_ids))
     if not (described := int(np.asarray(pc.is_in(trained_ids, items.ids)).sum())):
         raise UserError(f"{options.items} has none of the release's items; give the whole catalogue.")
     if last and not force:
         _check_like_last(str(options.items), items, described, last)
 
-    all_ids, given_list = pa.concat_arrays([items.ids, trained_ids]), read_drop_lists(options)[1]
-    was_dropped, is_dropped = (
-        on_drop_list(all_ids, each) for each in (DropList("item", None, stored.left_out), given_list)
-    )
-    for note in items.notes:
-        logger.info("%s", note)
+    all_ids = pa.concat_arrays([items.ids, trained_ids])
+    was_dropped = on_drop_list(all_ids, DropList("item", None, stored.left_out))
+    is_dropped = on_drop_list(all_ids, read_drop_lists(options)[1])
     if gone := max(stored.trained_items - described, 0) + int(is_dropped[len(items.ids) :].sum()):
         logger.warning(
             f"{gone:,} trained items that were taken out can still be listed; put them on the blocklist"
         )
-    items = in_catalogue_order(
-        items, trained_ids, passes_where & ~(was_dropped | is_dropped)[: len(items.ids)]
+    may_be_new = passes_where & ~(was_dropped | is_dropped)[: len(items.ids)]
+    items = in_catalogue_order(items, trained_ids, may_be_new)
+
+    features, count = _features(items, stored, options), len(trained)
+    nearest, text_vectors = _no_edges(len(items.ids) - count, count), None
+    if features and len(items.ids) > count:
+        found = feature_matrices(
+            items, features, count, options.text_encoder, read_text_vectors([str(release)])
+        )
+        nearest = nearest_trained(ContentVectors.of(features, found.matrices), count, first=count)
+        text_vectors = found.text_vectors
+    settings = settings_of(items, options, features, described, stored.left_out)
+    return NextCatalogue(
+        _extended(trained, items, nearest), ItemFile(attributes_of(items), settings), text_vectors
     )
 
-    features = _features(items, stored, options)
-    settings = settings_of(items, options, features, described, stored.left_out)
-    nearest, text_vectors = (
-        sparse.csr_array((len(items.ids) - len(trained), len(trained)), dtype=np.float32),
-        None,
+
+def _read(
+    stored: ItemSettings, given: Mapping[str, Any], known: Vocabulary, force: bool
+) -> tuple[PrepareOptions, ItemRows, Bools]:
+    """The options that were used, and what `read_items` gives, with ids spelled as the `known` ones are."""
+    options, table = _opened(stored, given)
+    id_column = options.item_col or str(stored.options.get("item_col", ""))
+    table = with_ids_of_log(table, id_column, known.item_ids[: min(known.trained, 2_000)].to_pylist())
+    # `force` lets a catalogue take the place of a log. But with no header, nothing else would show a log.
+    is_log = stored.has_event_rows and (not force or bool(options.item_columns))
+    items, passes_where = read_items(table, options, is_log)
+    for note in items.notes:
+        logger.info("%s", note)
+    return options, replace(items, ids=spelled_as_in_log(items.ids, known.item_ids)), passes_where
+
+
+def _extended(trained: Catalogue, items: ItemRows, nearest: sparse.csr_array) -> Catalogue:
+    """With the labels of `items`, and with its new ones, whose `nearest` are [new items, trained items]."""
+    labels, table, count = labels_of(items), trained.vocabulary.table, len(trained)
+    for at, name in enumerate(labels.column_names):
+        table = table.set_column(at, name, labels[name][:count])
+    among_trained = _no_edges(count, count) if trained.content_graph is None else trained.content_graph
+    return replace(
+        trained,
+        vocabulary=Vocabulary(table).followed_by(labels[count:]),
+        content_graph=content_graph_of(sparse.vstack([among_trained, nearest], format="csr")),
     )
-    if features and len(items.ids) > len(trained):
-        found = feature_matrices(
-            items, features, len(trained), options.text_encoder, read_text_vectors([str(release)])
-        )
-        nearest = nearest_trained(
-            ContentVectors.of(features, found.matrices), len(trained), first=len(trained)
-        )
-        text_vectors = found.text_vectors
-    among_trained = trained.content_graph
-    if among_trained is None:
-        among_trained = sparse.csr_array((len(trained),) * 2, dtype=np.float32)
-    labels = labels_of(items)
-    counted = trained.vocabulary.table.drop_columns(labels.column_names)
-    table = pa.table(
-        [*labels[: len(trained)].columns, *counted.columns], trained.vocabulary.table.column_names
-    )
-    catalogue = Catalogue(
-        Vocabulary(table).followed_by(labels[len(trained) :]),
-        old.neighbour_counts,
-        old.successor_counts,
-        content_graph_of(sparse.vstack([among_trained, nearest], format="csr")),
-    )
-    return NextCatalogue(catalogue, ItemFile(attributes_of(items), settings), text_vectors)
+
+
+def _no_edges(rows: int, columns: int) -> sparse.csr_array:
+    return sparse.csr_array((rows, columns), dtype=np.float32)
 
 
 def _opened(settings: ItemSettings, given: Mapping[str, Any]) -> tuple[PrepareOptions, Table]:

@@ -33,6 +33,7 @@ from shortlist.pipelines.readers.item_rows import ItemRows, read_items
 from shortlist.pipelines.readers.tables import Table
 
 _WIDTH, _LARGE_CATALOGUE_WIDTH, _LARGE_CATALOGUE = 256, 128, 100_000
+"""A large catalogue trains with a cheaper step, to which the wider content would add too much."""
 _PAIRS = 100_000
 
 
@@ -110,20 +111,24 @@ class CatalogueStage:
         ]
         stored.settings.model_copy(update={"features": features}).write(self._write)
 
-        edges = nearest_trained(ContentVectors.of(features, found.matrices), trained).tocoo()
+        self._write_nearest(ContentVectors.of(features, found.matrices), trained)
+        useful = [at for at, feature in enumerate(features) if feature.is_learned_from]
+        if useful:
+            matrices = [found.matrices[at][:trained] for at in useful]
+            self._write_for_tower(ContentVectors.of([features[at] for at in useful], matrices))
+        return [feature.model_dump() for feature in features]
+
+    def _write_nearest(self, content: ContentVectors, trained: int) -> None:
+        edges = nearest_trained(content, trained).tocoo()
         table = pa.table(
             {"row": edges.row.astype(np.int32), "column": edges.col.astype(np.int32), "value": edges.data}
         )
         files.write_parquet(f"{self.folder}/{graph_name('similar', 0)}", table)
 
-        if useful := [at for at, feature in enumerate(features) if feature.is_learned_from]:
-            content = ContentVectors.of(
-                [features[at] for at in useful], [found.matrices[at][:trained] for at in useful]
-            )
-            width = _WIDTH if trained < _LARGE_CATALOGUE else _LARGE_CATALOGUE_WIDTH
-            np.save(file := io.BytesIO(), content.reduced(width).astype(np.float16))
-            self._write(CONTENT, file.getvalue())
-        return [feature.model_dump() for feature in features]
+    def _write_for_tower(self, content: ContentVectors) -> None:
+        width = _WIDTH if len(content.embedding) < _LARGE_CATALOGUE else _LARGE_CATALOGUE_WIDTH
+        np.save(file := io.BytesIO(), content.reduced(width).astype(np.float16))
+        self._write(CONTENT, file.getvalue())
 
     def _write(self, name: str, content: bytes) -> None:
         files.write_bytes(f"{self.folder}/{name}", content)

@@ -56,7 +56,7 @@ def _warm_up(release: Release) -> None:
     item_id = release.vocabulary.texts[0]
     release.attributes.prepare()
     similar(release, item_id)
-    bought_together(release, item_id)
+    bought_together(release, item_id, max_per={"category": 1} if release.categories.names else None)
     for history, allow in (([], None), ([item_id], None), ([item_id], [item_id])):
         items = answer(release, Request(history=history, allow=allow, keep_seen=True)).items
         if not items or not all(math.isfinite(item.score) for item in items):

@@ -101,8 +101,10 @@ class Column:
 
     def prepare(self) -> None:
         """Builds now what the first test would."""
-        self.having([])
-        _ = self.codes, self._code_of if self._is_text else self._only_code
+        if self._is_text:
+            _ = self.codes, self._code_of
+        else:
+            self.keep_within(Range(gte=0), self.having([]))
 
     @cached_property
     def _code_of(self) -> dict[str, int]:

@@ -186,6 +186,6 @@ def test_no_user_or_event_column_of_a_log_reaches_a_release(shop, products, tmp_
     }
     options = {"model": "popular", "split": "none", "where": "contact!=shopper-7@example.com"}
     release = jobs.run(log, out=tmp_path / "job", items=log, **options, **{} if has_header else names).release
-    for folder in (release, jobs.update(release.parent, items=log)):
+    for folder in (release, jobs.update(release.parent, items=log, force=True)):
         assert pd.read_feather(folder / "attributes.arrow").columns.tolist() == ["item_id", "title", "brand"]
         assert not any(b"shopper" in content for content in snapshot(folder).values() if content)

@@ -63,6 +63,19 @@ def test_killed_and_resumed_equals_uninterrupted(dataset, tmp_path, settings):
     assert best_weights(tmp_path / "whole")["adam/iteration"] == 44
 
 
+def test_so_does_a_run_that_learns_from_content(job, tmp_path):
+    dataset, config = (
+        open_dataset(job / "dataset"),
+        TrainConfig(**TINY, validate_every=11, max_steps=22, stop_on="recall"),
+    )
+    assert dataset.content() is not None
+    fit(dataset, config, tmp_path / "whole", scripted(0.1, 0.2))
+    with pytest.raises(KeyboardInterrupt):
+        fit(dataset, config, tmp_path / "resumed", scripted(0.1))
+    fit(dataset, config, tmp_path / "resumed", scripted(0.2))
+    assert_same_weights(tmp_path / "whole", tmp_path / "resumed")
+
+
 def test_divergence_is_an_error_and_not_a_model(dataset, tmp_path):
     config = TrainConfig(**TINY | {"temperature": None, "item_learning_rate": 1e30, "max_steps": 5})
     with pytest.raises(UserError, match="diverged"):

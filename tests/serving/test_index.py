@@ -114,3 +114,20 @@ def test_a_release_is_served_through_the_index_that_export_chose(job, tmp_path, 
     assert release.retriever.model.index.probes == release.manifest.index.probes
     assert 0.5 <= release.manifest.index.recall <= 1
     assert len(answer(release, Request(history=["sku-3"])).items) == 50
+
+
+@pytest.mark.parametrize(
+    "is_allowed", [lambda vectors: np.arange(ITEMS) % 3 == 0, lambda vectors: vectors[:, 0] > 0.5]
+)
+def test_a_wide_filter_is_applied_in_the_index_and_keeps_its_recall(is_allowed, monkeypatch):
+    """The second filter leaves nothing near most queries."""
+    exact = exact_retriever()
+    allowed, indexed = (
+        Allowed(is_allowed(exact.model.item_vectors)),
+        exact.with_index(choose_index(exact, TUNING, 0.98)[0]),
+    )
+    wanted = Ragged.from_padded(exact.retrieve(FRESH, 50, allowed=allowed).item_index)
+    monkeypatch.delattr(Retriever, "_retrieve_exactly")
+    found = indexed.retrieve(FRESH, 50, allowed=allowed).item_index
+    assert allowed.mask[found].all()
+    assert wanted.holds(found).mean() >= 0.9
