@@ -122,7 +122,7 @@ class RetrievalModel(keras.Model):
     # Training
 
     def resume_steps(self) -> None:
-        """Must come before `train_step`. With content, `encoder` is then not to be used until `pause_steps`."""
+        """Must come before `train_step`. With content, `encoder` is then unusable until `pause_steps`."""
         for part in self.parts():
             if part.content:
                 part.content.unfold()

@@ -125,9 +125,9 @@ def _blocks(items: Table, layout: ItemLayout) -> Iterator[pa.Table]:
         check_exact(block[str(id_at)], ids, items.names["item"], items.path)
         # Joined files repeat their header, and a row of totals may have no id.
         is_item = ~np.asarray(pc.is_in(ids, pa.array(["", items.names["item"]])))
-        cells = {int(at): column.filter(is_item) for at, column in block.items()} | {
-            id_at: ids.filter(is_item)
-        }
+        cells = {int(at): column for at, column in block.items()} | {id_at: ids}
+        if not is_item.all():
+            cells = {at: joined_text(column).filter(is_item) for at, column in cells.items()}
 
         columns = {"item": cells[id_at]} | {str(at): text_or_null(cells[at]) for at in layout.texts}
         for name, vector in layout.vectors.items():

@@ -60,12 +60,17 @@ def _open_sheet(sheet: Source, layout: Layout, options: PrepareOptions) -> Table
     given = {"title": options.title_col, "category": options.category_col}
     labels: dict[str, str | None] = {role: name for role, name in given.items() if name}
     clues = [("item", options.item_col), ("item", None), ("item", "id"), *given.items()]
-    table = None
+    table = closest = None
     for role, name in dict.fromkeys(clues):
-        with suppress(MissingColumns):
+        try:
             table = table or open_tables(sheet, layout, {role: name, **labels}, [role])[0]
-    # With a label that was named wrongly, this raises the refusal that says so.
-    table = _with_usual_labels(table or open_tables(sheet, layout, labels, [])[0])
+        except MissingColumns as error:
+            closest = error.table
+    if labels and not table:
+        open_tables(sheet, layout, labels, [])  # Raises the refusal that says which was named wrongly.
+    table = table or closest
+    assert table
+    table = _with_usual_labels(table)
     if not (table.positions.keys() & set(LABELS) or ("item" in table.positions and len(table.header) > 1)):
         raise MissingColumns(
             f"{sheet.path} has no title or category column with a usual name (its columns are: "

@@ -52,17 +52,20 @@ def bounds(group):
 
 def test_each_slice_is_the_recall_of_the_targets_that_its_label_names(evaluation, scored):
     run, cases = scored
-    counts = np.append(run.dataset.vocabulary.counts, 0)
+    counts = np.append(run.dataset.full_vocabulary.counts, 0)
     rules = {
         "popularity": lambda low, high: lambda target, *_: low <= counts[target] <= high,
         "history": lambda low, high: lambda _, history, days: low <= len(history) <= high,
         "age": lambda low, high: lambda _, history, days: low < days <= high,
     }
-    assert set(evaluation.slices) == set(rules)
+    assert set(evaluation.slices) == {*rules, "items"}
     for kind, rule in rules.items():
         for group in evaluation.slices[kind]:
             expected = recall(cases, rule(*bounds(group.group)))
             assert (group.metrics["recall@50"].value, group.users) == pytest.approx(expected), group.group
+    for group, has_events in zip(evaluation.slices["items"], (True, False), strict=True):
+        expected = recall(cases, lambda target, *_, wanted=has_events: (counts[target] > 0) == wanted)
+        assert (group.metrics["recall@50"].value, group.users) == pytest.approx(expected), group.group
     spans = (bounds(group.group) for group in evaluation.slices["popularity"])
     shares = [counts[(counts >= low) & (counts <= high)].sum() / counts.sum() for low, high in spans]
     np.testing.assert_allclose(shares, [0.2] * 5, atol=0.04)
@@ -71,7 +74,7 @@ def test_each_slice_is_the_recall_of_the_targets_that_its_label_names(evaluation
 
 def test_the_list_metrics_and_the_ceiling_follow_their_definitions(evaluation, scored):
     run, cases = scored
-    vocabulary, per_user = run.dataset.vocabulary, Counter(case[0] for case in cases)
+    vocabulary, per_user = run.dataset.full_vocabulary, Counter(case[0] for case in cases)
     category, exposure = vocabulary.table["category"].to_pylist(), np.zeros(len(vocabulary))
     for user, _, _, listed, _ in cases:
         exposure[listed] += 1 / per_user[user]
@@ -91,9 +94,18 @@ def test_the_list_metrics_and_the_ceiling_follow_their_definitions(evaluation, s
         "recall_new@50": recall(cases, lambda target, history, _: target < 0 or target not in history)[0],
     }
     assert {name: evaluation.metrics[name] for name in expected} == pytest.approx(expected)
-    assert expected["ceiling"] < 1
     for name, (low, high) in evaluation.intervals.items():
-        assert low < evaluation.metrics[name] < high
+        assert low < evaluation.metrics[name] < high or evaluation.metrics[name] == high == 1
+
+
+def test_without_an_item_file_the_targets_on_new_items_lower_the_ceiling(evaluation, scored, shop, tmp_path):
+    run, cases = scored
+    jobs.prepare(shop[0], tmp_path / "dataset")
+    jobs.train(tmp_path / "dataset", tmp_path / "run", model="popular")
+    found = jobs.evaluate(tmp_path / "run", baselines=False).figure("ceiling")
+    trained = ((user, np.mean(np.array(targets) < len(run.vocabulary))) for user, _, targets, *_ in cases)
+    assert found.value == pytest.approx(by_user(trained)[0])
+    assert found.low < found.value < found.high < evaluation.metrics["ceiling"] == 1
 
 
 def test_compare_pairs_each_run_with_the_first(job, evaluation, tmp_path):

@@ -35,7 +35,7 @@ def test_run_leaves_a_report_that_stands_alone(browser, request, name, weights, 
     assert len(texts(browser, "dt + dd")) == len(texts(browser, "dt"))
     assert "shopper-" not in browser.page_source
     assert any("HSIC" in title for title in texts(browser, "h3")) == (name == "job")
-    assert (len(texts(browser, "img")), browser.execute_script(BROKEN_IMAGES)) == (6, 0)
+    assert (len(texts(browser, "img")), browser.execute_script(BROKEN_IMAGES)) == (7, 0)
     assert not texts(browser, "script, link, [href], [src]:not([src^='data:'])")
 
     drawn = recent_weights(job / "run" / BEST)

@@ -85,12 +85,14 @@ def test_seen_items_are_demoted_where_users_seldom_return_but_not_where_none_doe
 def test_the_chosen_blend_beats_the_model_alone_and_each_baseline_on_validation_data(job):
     run = Run.open(job / "run")
     tuner = Tuner(run.catalogue, run.dataset)
-    assert measure(run.retriever(), tuner.cases) == pytest.approx(run.manifest.validation)
-    assert run.manifest.validation["ndcg@50"] > measure(run.retriever(blend=False), tuner.cases)["ndcg@50"]
+    assert measure(run.retriever(), tuner.full_cases) == pytest.approx(run.manifest.validation)
+    assert (
+        run.manifest.validation["ndcg@50"] > measure(run.retriever(blend=False), tuner.full_cases)["ndcg@50"]
+    )
     for name in ("neighbours", "popular", "repeat"):
         assert (
             run.manifest.validation["recall@50"]
-            > measure(Retriever(run.catalogue, tuner.baseline(name)), tuner.cases)["recall@50"]
+            > measure(Retriever(run.catalogue, tuner.baseline(name)), tuner.full_cases)["recall@50"]
         )
 
 

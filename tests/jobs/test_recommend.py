@@ -83,13 +83,13 @@ def test_no_input_is_overwritten_under_any_name(home, tmp_path):
 
 def test_no_history_has_a_name_on_disk_while_the_lists_are_made(home, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    retrieve, seen = Retriever.retrieve, []
+    search, seen = Retriever.search, []
 
     def watched(*arguments):
         seen.append(list(tmp_path.rglob("*")))
-        return retrieve(*arguments)
+        return search(*arguments)
 
-    monkeypatch.setattr(Retriever, "retrieve", watched)
+    monkeypatch.setattr(Retriever, "search", watched)
     jobs.recommend(home / "job/releases", home / "log.csv", shards=2)
     assert seen == [[], []]
 

@@ -42,8 +42,9 @@ def test_the_refit_keeps_the_settings_and_blend_and_says_whose_metrics_it_carrie
     manifest = load_release(job / "releases").manifest
     assert refit.dataset.manifest.training_events == held_out.dataset.manifest.kept
     assert refit.config == held_out.config.model_copy(update={"max_steps": refit.manifest.steps})
+    assert manifest.blend.new_items < held_out.manifest.blend.new_items
     assert (manifest.blend, manifest.held_out, manifest.steps) == (
-        held_out.manifest.blend,
+        held_out.manifest.blend.replace(new_items=manifest.blend.new_items),
         False,
         refit.manifest.steps,
     )
@@ -65,7 +66,7 @@ def test_a_warm_start_that_saw_the_held_out_events_is_flagged(job, tmp_path):
 
 
 def test_a_run_finds_its_moved_dataset_and_refuses_a_changed_one(job, shop, tmp_path):
-    jobs.prepare(shop[0], tmp_path / "here/dataset")
+    jobs.prepare(shop[0], tmp_path / "here/dataset", items=shop[1])
     jobs.train(tmp_path / "here/dataset", tmp_path / "here/run", model="popular")
     moved = shutil.move(tmp_path / "here", tmp_path / "there")
     assert (

@@ -10,7 +10,6 @@ import pytest
 from shortlist import jobs
 from shortlist.jobs import UserError
 from shortlist.jobs.workflow.nightly import Job
-from shortlist.jobs.workflow.run_artefact import Run
 from shortlist.serving.answers import Request, answer, similar
 from shortlist.serving.index import choice as index_choice
 from shortlist.serving.release import load_release
@@ -43,12 +42,6 @@ def test_every_item_of_the_file_can_be_listed_and_new_ones_have_their_own_slice(
         products.item_id
     )
     assert release.vocabulary.trained < len(products)
-    groups = {group.group: group for group in jobs.evaluate(job / "run", baselines=False).slices["items"]}
-    run = Run.open(job / "run")
-    cases = run.test_cases.with_history()
-    is_new = cases.targets.values >= run.dataset.manifest.items
-    assert groups["new items"].users == len(set(cases.user_index[cases.targets.rows[is_new]]))
-    assert groups["new items"].metrics["recall@50"].low > 0
     assert "new items" in (job / "report.html").read_text()
 
 

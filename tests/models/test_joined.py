@@ -72,7 +72,7 @@ def test_the_run_is_reopened_with_the_chosen_weight_and_the_refit_keeps_it(folde
     run, refit = Run.open(folder / "run"), Run.open(folder / "final/run")
     assert run.manifest.format_version == 2
     assert refit.manifest.desmil_weight == run.manifest.desmil_weight != START_WEIGHT
-    cases = Tuner(run.catalogue, run.dataset).cases
+    cases = Tuner(run.catalogue, run.dataset).full_cases
     assert measure(run.retriever(), cases) == pytest.approx(run.manifest.validation)
 
 

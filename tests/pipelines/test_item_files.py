@@ -69,9 +69,10 @@ def test_an_id_takes_no_label_from_another_that_the_log_keeps_distinct(tmp_path)
 
 
 def test_the_refusal_names_the_options_that_pick_the_labels(tmp_path):
-    items = saved(tmp_path / "items.csv", "Nummer^Artikel^Gruppe\n1^Red kite^Toys\n")
+    items = saved(tmp_path / "items.csv", "Nummer;Artikel;Gruppe\n1;Red kite;Toys\n")
     with pytest.raises(UserError, match=r"Artikel, Gruppe.* --title-col or --category-col"):
-        read_labels(items, ["1"], separator="^")
+        read_labels(items, ["1"])
+    saved(items, items.read_text().replace(";", "^"))
     assert read_labels(items, ["1"], separator="^", title_col="artikel", category_col="Gruppe") == [
         ("Red kite", "Toys")
     ]

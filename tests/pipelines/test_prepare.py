@@ -140,7 +140,7 @@ def test_the_simulated_shop_has_its_size_a_long_tail_and_drift(tmp_path):
     assert (len(events), len(events["user_id"].unique()), len(items["title"].unique())) == (
         40_000,
         2_000,
-        900,
+        945,
     )
 
     ordered = events.sort_by("timestamp")["item_id"].to_pylist()

@@ -65,7 +65,7 @@ def test_a_failed_export_leaves_nothing_and_the_next_takes_the_next_number(job, 
 
 def test_a_later_format_is_refused_by_name(releases):
     manifest = releases / "1/manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 99'))
     with pytest.raises(UserError, match="format 99"):
         load_release(releases)
 
