@@ -1,4 +1,4 @@
-"""A simulated catalogue of 370,000 items: what content costs a step and rules a request, and `update`.
+"""A simulated catalogue of 380,000 items: what content costs a step and rules a request, and `update`.
 
 Usage: python -m benchmarks.catalogue WORK_FOLDER [step] [rules] [update]. A release there is used again.
 """
@@ -112,7 +112,7 @@ def rule_makers(products: pd.DataFrame) -> dict[str, Callable[[], Body]]:
                 "price": prices_of(brand, 0.0095 * len(products)),
             }
         },
-        "filter, about 0.01%": narrow,
+        "filter, about 0.02%": narrow,
         "one boost": lambda: {"boost": [{"filter": {"brand": rng.choice(brands)}, "by": rng.random()}]},
         "two of a brand": lambda: {"max_per": {"brand": 2}, "n": 20},
     }

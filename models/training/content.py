@@ -19,7 +19,7 @@ from shortlist.models.model_config import ModelConfig
 
 from .row_optimizers import RowAdam, read_rows
 
-_MOST_ID_DROPOUT, _HALVING_EVENTS = 0.8, 20
+_MOST_ID_DROPOUT, _HALVING_EVENTS = 0.4, 20
 """An item with this many events has its id part dropped half as often as one with none would."""
 _RATE_BESIDE_ADAGRAD = 0.025
 """The projection is trained by Adam. Where the ids are too, it takes their learning rate."""

@@ -11,7 +11,7 @@ from shortlist.models.model_config import ModelConfig
 from shortlist.models.training import row_optimizers
 from shortlist.models.training.content import ContentPart, ItemContent
 
-GROUPS, ITEMS = 6, 120
+GROUPS, ITEMS = 6, 900
 GROUP = np.arange(ITEMS) % GROUPS
 
 
@@ -32,7 +32,7 @@ def test_a_step_sees_content_plus_the_id_part_which_rare_items_often_lose(monkey
     dropped = ~np.isclose(seen, whole, atol=1e-6).all(axis=1)
     np.testing.assert_allclose(seen[dropped], of_content[dropped], atol=1e-6)
     of_rare, of_frequent, without_content = dropped.reshape(3, -1).mean(axis=1)
-    assert (0.6 < of_rare < 0.95, of_frequent, without_content) == (True, 0, 0)
+    assert (0.3 < of_rare < 0.5, of_frequent, without_content) == (True, 0, 0)
 
     part.fold()
     np.testing.assert_allclose(tower.embeddings.numpy(), whole, atol=1e-6)
@@ -44,7 +44,7 @@ def test_after_fit_an_item_that_nobody_chose_lies_with_those_of_its_content():
             return np.eye(GROUPS, dtype="f4")[GROUP]
 
     rng, unseen = np.random.default_rng(0), np.arange(ITEMS - GROUPS, ITEMS)
-    sequences = [user % GROUPS + GROUPS * rng.integers(ITEMS // GROUPS - 1, size=5) for user in range(120)]
+    sequences = [user % GROUPS + GROUPS * rng.integers(20, size=5) for user in range(120)]
     model = DESMIL(ITEMS, dim=8, interests=1, history=4, batch_size=64, negatives=32, weighting="off")
     model.fit(WithContent(sequences, ITEMS), epochs=10, verbose=0)
     assert GROUP[model.scores(unseen[:, None]).numpy().argmax(axis=1)].tolist() == list(range(GROUPS))
