@@ -17,7 +17,7 @@ _HOUR = 3_600 * 10**9
 def slices_of(cases: Cases, dataset: Dataset) -> dict[str, Groups]:
     case, targets, trained = cases.targets.rows, cases.targets.values, dataset.manifest.items
     slices = {
-        "popularity": _by_popularity(np.where(targets < trained, targets, -1), dataset.vocabulary.counts),
+        "popularity": _by_popularity(cases.targets.below(trained).values, dataset.vocabulary.counts),
         "history": _by_history(cases.histories.lengths[case]),
     }
     if (targets >= trained).any():
