@@ -13,7 +13,7 @@ from shortlist.serving.retrieval.kernels.rules import within_quotas
 from shortlist.serving.retrieval.kernels.scoring import rows_of
 from shortlist.serving.retrieval.queries import Queries
 from shortlist.serving.retrieval.retriever import Retriever
-from shortlist.serving.retrieval.shortlists import first_kept, joined, picked
+from shortlist.serving.retrieval.shortlists import copy_rows, first_kept, joined, picked
 
 from .attributes import Attributes, Column
 from .fields import Rules
@@ -69,11 +69,9 @@ class AppliedRules:
         ranked = self._boosted(retriever, queries, _QUOTA_DEPTH * n, self.allowed)
         lists = self._first_within_quotas(ranked, n)
         for row in np.flatnonzero((lists.item_index[:, -1] < 0) & (ranked.item_index[:, -1] >= 0)):
-            start = Shortlists._make(column[[row]] for column in lists)
-            for column, filled in zip(
-                lists, self._filled(retriever, queries.take(np.array([row])), start), strict=True
-            ):
-                column[row] = filled[0]
+            rows = np.array([row])
+            start = Shortlists._make(column[rows] for column in lists)
+            copy_rows(self._filled(retriever, queries.take(rows), start), lists, rows)
         return lists
 
     def _boosted(self, retriever: Retriever, queries: Queries, n: int, allowed: Allowed) -> Shortlists:
